@@ -1,0 +1,37 @@
+VERSION = 0.1.0
+BUILD ?= build
+
+CFLAGS ?= -O2 -g
+WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DRETRYSHIM_VERSION='"$(VERSION)"' $(CPPFLAGS)
+ALL_CFLAGS = -std=c11 $(WARNINGS) $(CFLAGS)
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
+POLICY_OBJECTS = $(call objects,policy/*.c)
+RUNTIME_OBJECTS = $(call objects,shim/runtime/*.c)
+SHIM_OBJECTS = $(call objects,shim/*.c shim/wrappers/*.c)
+
+# glibc before 2.34 keeps dlsym in libdl, and later ones drop the dependency unless told.
+GLIBC = $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - | grep -x '[0-9]*')
+LIBDL = $(if $(GLIBC),-Xlinker --no-as-needed -l:libdl.so.2,-ldl)
+
+.PHONY: all lib clean
+all: lib
+lib: $(BUILD)/libretryshim.so
+
+# Binding at load keeps the dynamic linker, and its stack use, out of signal handlers.
+$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections \
+		$(LDFLAGS) -o $@ $^ $(LIBDL)
+
+$(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
+	-fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
