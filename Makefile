@@ -35,3 +35,6 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+
+include tests/tests.mk
+include scripts/demo.mk scripts/lint.mk

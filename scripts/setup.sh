@@ -1,0 +1,82 @@
+#!/bin/sh
+# Installs whichever Debian packages of the named groups are missing.
+set -eu
+
+usage() {
+    echo "usage: $0 build|demo|test|lint..." >&2
+    exit 2
+}
+
+packages_of() {
+    case $1 in
+    build) echo make gcc libc6-dev ;;
+    demo) packages_of build && echo curl python3 ;;
+    test)
+        packages_of build
+        echo check pkg-config iproute2 nftables util-linux
+        echo bash curl wget socat netcat-openbsd openssh-client openssh-server nginx postgresql
+        echo redis-server python3 nodejs default-jdk-headless ruby perl
+        ;;
+    lint) packages_of build && echo check git clang-format clang-tidy shellcheck ;;
+    *) usage ;;
+    esac
+}
+
+missing_among() {
+    for package; do
+        dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
+            grep -qx installed || printf ' %s' "$package"
+    done
+}
+
+absent_services() {
+    for service in ssh nginx postgresql redis-server; do
+        [ -e "/etc/init.d/$service" ] || echo "$service"
+    done
+}
+
+# The tests start their own servers. Debian would start each one now and at every boot.
+install_without_services() {
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+        trap 'rm -f $policy' EXIT
+        trap 'exit 1' HUP INT TERM
+        printf '#!/bin/sh\nexit 101\n' >$policy
+        chmod +x $policy
+    fi
+    new_services=$(absent_services)
+    apt-get update -qq || echo "setup: going on with the package lists already here" >&2
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" ||
+        give_up "apt-get failed" " $*"
+    for service in $new_services; do
+        [ ! -e "/etc/init.d/$service" ] || update-rc.d "$service" disable
+    done
+}
+
+give_up() {
+    printf 'setup: %s. As root, run:\n\n    apt-get install%s\n\n' "$1" "$2" >&2
+    exit 1
+}
+
+[ $# -gt 0 ] || usage
+wanted=$(for group; do packages_of "$group"; done)
+wanted=$(echo "$wanted" | tr ' ' '\n' | sort -u | tr '\n' ' ')
+
+if ! command -v dpkg-query >/dev/null; then
+    echo "setup: not Debian; going on as if these, or their like, are installed: $wanted" >&2
+    exit 0
+fi
+
+# shellcheck disable=SC2086 # a list of package names
+missing=$(missing_among $wanted)
+if [ -z "$missing" ]; then
+    exit 0
+elif [ "$(id -u)" -eq 0 ]; then
+    echo "setup: installing$missing"
+    # shellcheck disable=SC2086
+    install_without_services $missing
+elif command -v sudo >/dev/null; then
+    sudo "$0" "$@" || give_up "cannot install through sudo" "$missing"
+else
+    give_up "packages are missing, and there is no sudo to install them with" "$missing"
+fi
