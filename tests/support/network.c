@@ -2,6 +2,7 @@
 
 #include "tests/support/clock.h"
 #include "tests/support/process.h"
+#include "tests/support/sockets.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,6 +52,12 @@ void refuse_first(int count, int port)
     treat_first(count, port, "reject with tcp reset");
 }
 
+int listen_after_refusals(int count, int port)
+{
+    refuse_first(count, port);
+    return listen_on(LOOPBACK, port);
+}
+
 void silence(int port)
 {
     add_rule("input", text("tcp dport %d drop", port));
@@ -63,18 +70,28 @@ void count_attempts(int port)
                                 port, syn_to(port), port));
 }
 
-int attempts_seen(int port)
+static int packets_listed(const char *object)
 {
-    const char *packets = strstr(must_run(text("nft list counter inet test port%d", port)), "pack");
+    const char *packets = strstr(must_run(text("nft list %s", object)), "packets");
     EXPECT(packets);
     return (int)strtol(packets + strlen("packets"), NULL, 10);
+}
+
+int attempts_seen(int port)
+{
+    return packets_listed(text("counter inet test port%d", port));
+}
+
+int packets_counted(const char *chain)
+{
+    return packets_listed(text("chain inet test %s", chain));
 }
 
 /* Each protocol has a line of names and then a line of values, both after "Protocol:". */
 int kernel_count(const char *protocol, const char *name)
 {
     const char *heading = text("\n%s:", protocol);
-    char *names = strstr(read_file("/proc/net/snmp"), heading);
+    char *names = strstr(text("\n%s", read_file("/proc/net/snmp")), heading);
     EXPECT(names);
     char *values = strstr(names + 1, heading);
     EXPECT(values);

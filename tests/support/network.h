@@ -18,12 +18,17 @@ void remove_rules(const char *chain);
 void treat_first(int count, int port, const char *verdict);
 /* A server that is late by a count of attempts rather than by the clock. */
 void refuse_first(int count, int port);
+/* A listener on LOOPBACK behind refuse_first. */
+int listen_after_refusals(int count, int port);
 /* The port gives no answer at all. */
 void silence(int port);
 
 /* Counts the SYNs sent to a port, retransmissions included. The count outlives the scenario. */
 void count_attempts(int port);
 int attempts_seen(int port);
+
+/* The packets that have met a rule with "counter" in it. */
+int packets_counted(const char *chain);
 
 /* A figure from /proc/net/snmp, such as ("Tcp", "PassiveOpens"). */
 int kernel_count(const char *protocol, const char *name);

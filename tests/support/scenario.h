@@ -31,7 +31,9 @@
 
 #include "tests/support/clock.h"
 #include "tests/support/dns.h"
+#include "tests/support/event_loop.h"
 #include "tests/support/expect.h"
+#include "tests/support/interruption.h"
 #include "tests/support/network.h"
 #include "tests/support/process.h"
 #include "tests/support/report.h"
@@ -80,6 +82,12 @@ struct scenario {
 #define ON_GLIBC true
 #else
 #define ON_GLIBC false
+#endif
+
+#ifdef __SANITIZE_THREAD__
+#define UNDER_TSAN true
+#else
+#define UNDER_TSAN false
 #endif
 
 void register_scenario(struct scenario *scenario);

@@ -162,3 +162,20 @@ int await_outcome(int fd)
     EXPECT(poll_one(fd, POLLOUT, PATIENCE_MS) != 0);
     return socket_error(fd);
 }
+
+void await_connection(int fd, int port)
+{
+    EXPECT_EQ(poll_one(fd, POLLOUT, PATIENCE_MS), POLLOUT);
+    EXPECT_EQ(socket_error(fd), 0);
+    EXPECT_EQ(peer_port(fd), port);
+}
+
+void expect_connecting(int fd)
+{
+    char byte = 0;
+    EXPECT_EQ(poll_one(fd, POLLIN | POLLOUT, 0), 0);
+    EXPECT_EQ(socket_error(fd), 0);
+    EXPECT_ERRNO(peer_port(fd), ENOTCONN);
+    EXPECT_ERRNO(send(fd, &byte, 1, MSG_DONTWAIT), EAGAIN);
+    EXPECT_ERRNO(recv(fd, &byte, 1, MSG_DONTWAIT), EAGAIN);
+}

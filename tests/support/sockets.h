@@ -56,3 +56,7 @@ int peer_port(int fd);
 int poll_one(int fd, int events, int timeout_ms);
 /* Polls until a pending connect ends, and returns its SO_ERROR. */
 int await_outcome(int fd);
+/* Polls until a pending connect ends, which must be with a connection to the port. */
+void await_connection(int fd, int port);
+/* The socket gives every answer that the kernel gives for one that is still connecting. */
+void expect_connecting(int fd);

@@ -1,0 +1,136 @@
+/*
+ * Puts each real program through the same few situations. CK_RUN_SUITE selects a program, and
+ * CK_RUN_CASE a situation.
+ */
+#include "tests/programs/programs.h"
+#include "tests/support/check/suite.h"
+#include "tests/support/clock.h"
+#include "tests/support/network.h"
+#include "tests/support/process.h"
+#include "tests/support/report.h"
+#include "tests/support/sockets.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct program *prepare(int index, const char *host)
+{
+    setenv("CLIENTS", text("%s/tests/programs/clients", test_parameter("TEST_SOURCE")), 1);
+    setenv("HOST", host, 1);
+    setenv("PORT", SERVICE_PORT, 1);
+    setenv("URL", text("http://%s:" SERVICE_PORT "/", host), 1);
+    in_case(programs[index].name);
+    prepare_service(programs[index].service);
+    return &programs[index];
+}
+
+static struct outcome run_bare(const struct program *program)
+{
+    setenv("RUN", "env", 1);
+    return run_command(program->command);
+}
+
+static struct process start_with_retries(const struct program *program, const char *settings)
+{
+    const char *preload = text("LD_PRELOAD=%s/libretryshim.so", test_parameter("TEST_BUILD"));
+    const char *launcher = program->launcher ? program->launcher : preload;
+    setenv("RUN", text("env RETRY_REPORT=%s %s %s", REPORT_FILE, settings, launcher), 1);
+    return start_command(program->command);
+}
+
+static void expect_answer(struct outcome outcome)
+{
+    if (outcome.status || outcome.signal || !strstr(outcome.out, ANSWER))
+        FAIL("status %d, signal %d:\n%s%s", outcome.status, outcome.signal, outcome.out,
+             outcome.err);
+}
+
+/* Messages carry times, process ids and local ports, which differ from run to run. */
+static const char *without_numbers(const char *message)
+{
+    char *result = text("%s", message);
+    char *end = result;
+    for (const char *at = message; *at; at++)
+        if (!isdigit((unsigned char)*at))
+            *end++ = *at;
+    *end = '\0';
+    return result;
+}
+
+static void expect_same_ending(struct outcome retried, struct outcome bare)
+{
+    EXPECT_TEXT(without_numbers(retried.err), without_numbers(bare.err));
+    EXPECT_EQ(retried.status, bare.status);
+    EXPECT_EQ(retried.signal, bare.signal);
+}
+
+static void reach_late_server(const struct program *program, int late_ms)
+{
+    if (program->service->listens_before_ready)
+        add_rule("input", "tcp dport " SERVICE_PORT " reject with tcp reset");
+    count_attempts(PORT);
+    struct process client = start_with_retries(program, "RETRY_DEADLINE=30s");
+    await_refusal();
+    sleep_ms(late_ms);
+    start_service(program->service);
+    remove_rules("input");
+
+    expect_answer(finish_command(client));
+    EXPECT_ROW("connect", NULL, text("recovered=1 abandoned=0 attempts=%d", attempts_seen(PORT)));
+}
+
+static void late_server(int index)
+{
+    reach_late_server(prepare(index, LOOPBACK), 1000);
+}
+
+static void late_server_by_name(int index)
+{
+    reach_late_server(prepare(index, "localhost"), 300);
+}
+
+static void healthy_server_by_name(int index)
+{
+    const struct program *program = prepare(index, "localhost");
+    start_service(program->service);
+    struct outcome retried = finish_command(start_with_retries(program, ""));
+    expect_answer(retried);
+    expect_same_ending(retried, run_bare(program));
+    EXPECT_ROW("connect", NULL, "succeeded=1 waited_ms=0");
+    EXPECT_NO_RETRY();
+}
+
+static void no_server(int index)
+{
+    const struct program *program = prepare(index, LOOPBACK);
+    struct outcome bare = run_bare(program);
+    EXPECT(bare.status != 0 && *bare.err);
+    struct outcome retried = finish_command(
+        start_with_retries(program, "RETRY_DEADLINE=300ms RETRY_LOG_LEVEL=off RETRY_STATS=off"));
+    expect_same_ending(retried, bare);
+    EXPECT_TEXT(retried.out, bare.out);
+    EXPECT_ROW("connect", DESTINATION, "failed>0 abandoned=0 last_error=ECONNREFUSED");
+    EXPECT(report_sum("connect", NULL, "attempts") > report_sum("connect", NULL, "calls"));
+}
+
+int main(void)
+{
+    const struct test situations[] = {
+        {.name = "late_server", .run = late_server},
+        {.name = "late_server_by_name", .run = late_server_by_name},
+        {.name = "healthy_server_by_name", .run = healthy_server_by_name},
+        {.name = "no_server", .run = no_server},
+    };
+    for (int index = 0; index < program_count; index++) {
+        for (int i = 0; i < COUNT_OF(situations); i++) {
+            struct test test = situations[i];
+            test.suite = programs[index].name;
+            test.place = HERE;
+            test.index = index;
+            test.sandboxed = true;
+            add_test(test);
+        }
+    }
+    return run_tests();
+}
