@@ -1,0 +1,22 @@
+#include "policy/reason.h"
+
+static const char texts[REASON_COUNT][80] = {
+    [REASON_ATTEMPTS] = "no attempts are left",
+    [REASON_DEADLINE] = "the deadline has passed",
+    [REASON_RETRIES_OFF] = "retries are off (attempts=1)",
+    [REASON_NOT_LISTED] = "the error is not listed in `on`",
+    [REASON_UNSAFE] = "another attempt is never safe after this error on this socket",
+    [REASON_NEXT_ADDRESS] = "the name has another address to try (addresses=each retries all)",
+    [REASON_LINK_LOCAL] = "a link-local address needs a rule that names it",
+    [REASON_NO_IPV6] = "this host has no IPv6 route there, and no rule names the destination",
+    [REASON_PAUSED] = "the breaker has paused retries to this destination",
+    [REASON_HOOK] = "a hook said to give up",
+    [REASON_CANNOT_PARK] = "this socket cannot be kept waiting between attempts",
+    [REASON_UNSEEN_WAIT] = "the program learnt of the failure through a wait that is not wrapped",
+    [REASON_LOOPBACK_IPV6] = "under --supervise, ::1 needs a rule that names it",
+};
+
+const char *reason_text(enum reason reason)
+{
+    return texts[reason < REASON_COUNT ? reason : REASON_NONE];
+}

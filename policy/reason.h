@@ -1,0 +1,24 @@
+/* Why a failed attempt was not followed by another. */
+#pragma once
+
+/* State files store these numbers: add new ones at the end. */
+enum reason {
+    REASON_NONE,
+    REASON_ATTEMPTS,
+    REASON_DEADLINE,
+    REASON_RETRIES_OFF,
+    REASON_NOT_LISTED,
+    REASON_UNSAFE,
+    REASON_NEXT_ADDRESS,
+    REASON_LINK_LOCAL,
+    REASON_NO_IPV6,
+    REASON_PAUSED,
+    REASON_HOOK,
+    REASON_CANNOT_PARK,
+    REASON_UNSEEN_WAIT,
+    REASON_LOOPBACK_IPV6,
+    REASON_COUNT
+};
+
+/* A clause that follows "not retried: " or "gave up: ". */
+const char *reason_text(enum reason reason);
