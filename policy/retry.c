@@ -30,20 +30,22 @@ static enum reason binding_limit(const struct retry *retry, int64_t now_ns)
 }
 
 /* A lookup reports an errno as EAI_SYSTEM, so listing that lists them all. */
-static bool is_listed(const struct retry *retry)
+bool retry_is_listed(const struct retry *retry, int error)
 {
     const struct error_set *listed = &retry->policy.on.added;
-    return error_set_has(listed, retry->error) ||
-           (retry->destination.kind == CALL_GETADDRINFO && retry->error > 0 &&
-            error_set_has(listed, EAI_SYSTEM));
+    if (error == 0)
+        return false;
+    return error_set_has(listed, error) || (retry->destination.kind == CALL_GETADDRINFO &&
+                                            error > 0 && error_set_has(listed, EAI_SYSTEM));
 }
 
 static enum verdict first_opinion(const struct retry *retry, int64_t now_ns)
 {
     if (retry->error == 0)
         return VERDICT_ACCEPT;
-    return is_listed(retry) && binding_limit(retry, now_ns) == REASON_NONE ? VERDICT_RETRY
-                                                                           : VERDICT_GIVE_UP;
+    return retry_is_listed(retry, retry->error) && binding_limit(retry, now_ns) == REASON_NONE
+               ? VERDICT_RETRY
+               : VERDICT_GIVE_UP;
 }
 
 static enum reason reason_to_stop(const struct retry *retry, enum verdict wanted, int64_t now_ns)
@@ -51,7 +53,7 @@ static enum reason reason_to_stop(const struct retry *retry, enum verdict wanted
     enum reason limit = binding_limit(retry, now_ns);
     if (wanted == VERDICT_RETRY || limit == REASON_UNSAFE)
         return limit;
-    if (!is_listed(retry))
+    if (!retry_is_listed(retry, retry->error))
         return REASON_NOT_LISTED;
     return limit != REASON_NONE ? limit : REASON_HOOK;
 }

@@ -42,6 +42,9 @@ enum verdict retry_step(struct retry *retry, int error, int64_t now_ns, struct r
 
 int64_t retry_deadline_ns(const struct retry *retry);
 
+/* Whether `on` lists the error. */
+bool retry_is_listed(const struct retry *retry, int error);
+
 /* Whether the attempt under way is the last, however it fails. */
 bool retry_is_on_last_attempt(const struct retry *retry, int64_t now_ns);
 

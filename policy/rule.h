@@ -20,7 +20,8 @@ struct rule {
     size_t target_count;
     const char *programs; /* globs, each terminated, then an empty one; NULL for any program */
     uint64_t text_hash;
-    int64_t matched; /* attempts so far, for a fault's `first` and `every` */
+    uint64_t draw_key; /* sets a fault rule apart from all others; 0 until it is first needed */
+    int64_t matched;   /* attempts so far, for a fault's `first` and `every` */
     union {
         struct policy_layer layer;
         struct fault_spec fault;

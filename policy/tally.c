@@ -89,6 +89,7 @@ void tally_reset(struct tally *tally)
     for (struct tally_row *row; (row = tally_next(tally, &cursor));) {
         row->plain_successes = 0;
         row->plain_unfinished = 0;
+        row->has_calls = false;
         memset((char *)row + offset, 0, sizeof *row - offset);
     }
 }

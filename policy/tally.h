@@ -15,7 +15,8 @@ struct tally_row {
     _Atomic uint64_t plain_successes;
     /* Calls whose first attempt is under way, or was left so, with no failure seen. */
     _Atomic uint64_t plain_unfinished;
-    _Atomic uint64_t key; /* 0 until the row is ready */
+    _Atomic bool has_calls; /* of any other sort */
+    _Atomic uint64_t key;   /* 0 until the row is ready */
     enum call_kind kind;
     char label[LABEL_SIZE];
 

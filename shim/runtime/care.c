@@ -1,0 +1,66 @@
+#include "shim/runtime/care.h"
+
+#include "shim/runtime/hooks.h"
+#include "shim/runtime/lock.h"
+#include "shim/runtime/log.h"
+#include "shim/runtime/process.h"
+#include "shim/runtime/settings.h"
+
+enum {
+    REMEMBERED_ANSWERS = 512
+};
+
+_Atomic unsigned care_flags;
+static _Atomic unsigned rules_version;
+
+/* The fingerprint of a destination and the rules' version, with the answer in its lowest bit. */
+static _Atomic uint64_t answers[REMEMBERED_ANSWERS];
+
+static unsigned calls_touched_by_layer(const struct policy_layer *layer)
+{
+    return layer_sets(layer, KEY_ATTEMPT_TIMEOUT) ? call_kind_bit(CALL_CONNECT) : 0;
+}
+
+void care_review_settings(bool has_chores)
+{
+    unsigned flags = calls_touched_by_layer(&settings.environment.general) |
+                     calls_touched_by_layer(&settings.environment.per_call[CALL_CONNECT]);
+    for (struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT; rules++)
+        for (size_t i = 0; i < rules->count; i++) {
+            const struct rule *rule = &rules->each[i];
+            flags |= rule->is_fault ? rule->calls : calls_touched_by_layer(&rule->layer);
+        }
+    if (hooks_are_loaded() || log_wants(LOG_LEVEL_DEBUG))
+        flags |= CARE_OBSERVED;
+    rules_version++;
+    care_flags = flags | (has_chores ? CARE_CHORES : 0);
+}
+
+static bool find_out(const struct destination *destination)
+{
+    const struct query query = {.destination = destination, .program = process_program()};
+    for (struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT; rules++)
+        for (size_t i = 0; i < rules->count; i++)
+            if (rules->each[i].is_fault &&
+                rule_match(&rules->each[i], destination, query.program) != MATCH_NONE)
+                return true;
+    struct policy policy;
+    policy_resolve(&settings, &query, &policy, NULL);
+    return destination->kind == CALL_CONNECT && policy.attempt_timeout_ns != OFF;
+}
+
+bool care_is_needed(const struct destination *destination)
+{
+    uint64_t place = hash_mix(destination_key(destination), address_hash(&destination->address));
+    uint64_t fingerprint = hash_mix(place, rules_version) | 1;
+    _Atomic uint64_t *slot = &answers[place % REMEMBERED_ANSWERS];
+    uint64_t answer = *slot;
+    if ((answer | 1) == fingerprint)
+        return answer & 1;
+    if (!lock_enter())
+        return false;
+    bool is_needed = find_out(destination);
+    *slot = fingerprint - !is_needed;
+    lock_leave();
+    return is_needed;
+}

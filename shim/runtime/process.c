@@ -1,0 +1,85 @@
+#include "shim/runtime/process.h"
+
+#include "shim/runtime/clock.h"
+#include "shim/runtime/settings.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+enum {
+    PRINTABLE_NAME_SIZE = 64
+};
+
+struct process process;
+static struct program program;
+static _Atomic unsigned children;
+static uint64_t lineage; /* tells a forked child from its parent and its siblings */
+static struct random jitter;
+static bool jitter_is_seeded;
+
+void program_name_from_path(char name[NAME_SIZE], const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    struct text text = text_in(name, NAME_SIZE);
+    text_add(&text, slash ? slash + 1 : path);
+}
+
+void process_start(int64_t started_ns)
+{
+    process.pid = getpid();
+    process.started_ns = started_ns;
+    /* Copied now, because programs that set their title overwrite it. */
+    const char *path = (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+    program_name_from_path(program.invoked, path ? path : "");
+}
+
+void process_before_fork(void)
+{
+    children++;
+}
+
+void process_after_fork(void)
+{
+    process.pid = getpid();
+    process.generation++;
+    lineage = hash_mix(lineage, children);
+    jitter_is_seeded = false;
+}
+
+const struct program *process_program(void)
+{
+    static char path[PATH_MAX];
+    static bool is_known;
+    if (!is_known && readlink("/proc/self/exe", path, sizeof path - 1) > 0)
+        program_name_from_path(program.executable, path);
+    is_known = true;
+    return &program;
+}
+
+const char *process_name(void)
+{
+    static char name[PRINTABLE_NAME_SIZE];
+    struct text text = text_in(name, sizeof name);
+    text_add_printable(&text, span_of(program.invoked));
+    return name;
+}
+
+struct random *process_random(void)
+{
+    if (!jitter_is_seeded) {
+        int64_t seed = settings.environment.options.seed;
+        uint64_t chance = hash_mix((uint64_t)clock_now_ns(), (uint64_t)process.pid);
+        jitter = (struct random){hash_mix(seed == UNLIMITED ? chance : (uint64_t)seed, lineage), 0};
+        jitter_is_seeded = true;
+    }
+    return &jitter;
+}
+
+uint64_t process_fault_seed(void)
+{
+    const struct options *options = &settings.environment.options;
+    bool is_shared = options->seed != UNLIMITED && options->state.length > 0;
+    return is_shared ? (uint64_t)options->seed : process_random()->seed;
+}

@@ -1,0 +1,35 @@
+/*
+ * Keeps this process's ledger and the RETRY_STATE file in step. When the file cannot be used, the
+ * process goes on with what it knows itself, and keeps its counts for the next try.
+ */
+#pragma once
+
+#include "policy/health.h"
+#include "policy/tally.h"
+#include "shim/runtime/state_file.h"
+
+/* One row's record, held under the file's lock. */
+struct shared_row {
+    struct state_file file;
+    struct state_record record;
+    struct tally_row *row;
+    struct health *health; /* NULL if the row's health is not shared */
+};
+
+/* Needs no lock. */
+bool sharing_is_on(void);
+
+/* Replaces `health` with what all processes know. If it returns true, sharing_end must follow. */
+bool sharing_begin(struct shared_row *shared, struct tally_row *row, struct health *health);
+
+/* Stores the row's new counts, and the health as the caller has left it. */
+void sharing_end(struct shared_row *shared, const struct policy *policy);
+
+/* Stores the new counts of every row. */
+void sharing_flush(bool at_exit);
+
+/* The same from the healthy path: at most once a second, never waiting. Takes the lock itself. */
+void sharing_flush_now_and_then(int64_t stopwatch);
+
+/* Counts one more matching attempt of a fault rule, for all processes. 0 if it cannot. */
+int64_t sharing_next_ordinal(uint64_t rule_key);

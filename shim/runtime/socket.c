@@ -1,0 +1,110 @@
+#include "shim/runtime/socket.h"
+
+#include "policy/duration.h"
+#include "shim/runtime/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* The kernel's struct tcp_info, of which glibc's declaration stops short. */
+struct tcp_facts {
+    uint8_t state;
+    uint8_t skipped[119];
+    uint64_t bytes_acked;
+};
+
+uint64_t socket_identity(int fd)
+{
+    struct file_status status;
+    return kernel_status_of_fd(fd, &status) && status.type == S_IFSOCK ? status.inode : 0;
+}
+
+/* A refusal and a reset after accept poll alike, but only the second had its SYN acknowledged. */
+enum socket_state socket_state(int fd)
+{
+    struct tcp_facts info = {0};
+    if (!kernel_getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, sizeof info))
+        return SOCKET_NOT_TCP;
+    if (info.state == TCP_SYN_SENT || info.state == TCP_SYN_RECV)
+        return SOCKET_CONNECTING;
+    return info.state == TCP_CLOSE && info.bytes_acked == 0 ? SOCKET_CLOSED : SOCKET_CONNECTED;
+}
+
+int socket_take_error(int fd)
+{
+    return kernel_option(fd, SOL_SOCKET, SO_ERROR);
+}
+
+bool socket_is_nonblocking(int fd)
+{
+    return kernel_fcntl(fd, F_GETFL, 0) & O_NONBLOCK;
+}
+
+int64_t socket_timeout_ns(int fd, int option)
+{
+    struct timeval timeout = {0};
+    kernel_getsockopt(fd, SOL_SOCKET, option, &timeout, sizeof timeout);
+    int64_t timeout_ns =
+        capped_sum(capped_product(timeout.tv_sec, SECOND), timeout.tv_usec * MICROSECOND);
+    return timeout_ns > 0 ? timeout_ns : UNLIMITED;
+}
+
+bool socket_is_plain_tcp(int fd)
+{
+    return kernel_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP &&
+           kernel_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM &&
+           kernel_option(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT) == 0;
+}
+
+bool socket_local_address(int fd, union inet_sockaddr *address)
+{
+    socklen_t length = sizeof *address;
+    *address = (union inet_sockaddr){.in6 = {0}};
+    return getsockname(fd, &address->any, &length) == 0 &&
+           (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6);
+}
+
+bool socket_is_connected_to_itself(int fd)
+{
+    union inet_sockaddr local;
+    union inet_sockaddr peer = {.in6 = {0}};
+    socklen_t length = sizeof peer;
+    return socket_local_address(fd, &local) && getpeername(fd, &peer.any, &length) == 0 &&
+           memcmp(&local.in6, &peer.in6, sizeof peer.in6) == 0;
+}
+
+static void drop_connection(int fd)
+{
+    const struct sockaddr none = {.sa_family = AF_UNSPEC};
+    kernel_connect(fd, &none, sizeof none);
+}
+
+void socket_disconnect(int fd)
+{
+    drop_connection(fd);
+    socket_take_error(fd);
+}
+
+/* The shutdown makes later reads see the end of the stream, as they do after a real reset. */
+void socket_reset(int fd)
+{
+    drop_connection(fd);
+    kernel_shutdown(fd);
+}
+
+int socket_start_connect(int fd, connect_function *connect_by, const union inet_sockaddr *address)
+{
+    int flags = kernel_fcntl(fd, F_GETFL, 0);
+    socklen_t length = inet_sockaddr_length(address);
+    if (!(flags & O_NONBLOCK))
+        kernel_fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+    int error = !connect_by ? kernel_connect(fd, &address->any, length)
+                : connect_by(fd, &address->any, length) == 0 ? 0
+                                                             : errno;
+    if (!(flags & O_NONBLOCK))
+        kernel_fcntl(fd, F_SETFL, flags);
+    return error;
+}

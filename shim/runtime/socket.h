@@ -1,0 +1,42 @@
+/* Questions about a socket, and the few things we do to one. None of this needs the lock. */
+#pragma once
+
+#include "policy/address.h"
+
+enum socket_state {
+    SOCKET_CONNECTING,
+    SOCKET_CONNECTED, /* or was: a connection that was accepted and then reset counts */
+    SOCKET_CLOSED,    /* never connected: fresh, failed or disconnected */
+    SOCKET_NOT_TCP,
+};
+
+typedef int connect_function(int fd, const struct sockaddr *address, socklen_t length);
+
+/* Tells one socket from any that later takes its descriptor. 0 if `fd` is not a socket. */
+uint64_t socket_identity(int fd);
+
+/* Consumes nothing. */
+enum socket_state socket_state(int fd);
+
+int socket_take_error(int fd);
+bool socket_is_nonblocking(int fd);
+
+/* SO_SNDTIMEO or SO_RCVTIMEO, or UNLIMITED. */
+int64_t socket_timeout_ns(int fd, int option);
+
+/* TCP proper. MPTCP and Fast Open sockets cannot be parked, or told apart from connected ones. */
+bool socket_is_plain_tcp(int fd);
+
+bool socket_local_address(int fd, union inet_sockaddr *address);
+
+/* Connecting again and again to a closed port in the ephemeral range ends up doing this. */
+bool socket_is_connected_to_itself(int fd);
+
+/* Drops a handshake or a connection, and the error which that leaves behind. */
+void socket_disconnect(int fd);
+
+/* Resets a connection, and leaves the socket as if its peer had. */
+void socket_reset(int fd);
+
+/* Starts a handshake without waiting, even on a blocking socket. NULL asks the kernel directly. */
+int socket_start_connect(int fd, connect_function *connect_by, const union inet_sockaddr *address);
