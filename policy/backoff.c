@@ -5,10 +5,12 @@ static int64_t draw(struct random *random, int64_t low, int64_t high)
     return random ? random_between(random, low, high) : high;
 }
 
+/* Only the growth is rounded, so that a wait never shrinks. */
 static int64_t grown_ns(int64_t wait_ns, const struct policy *policy)
 {
-    double grown = (double)wait_ns * (double)policy->multiplier / MILLIONTHS;
-    return grown < (double)policy->max_delay_ns ? (int64_t)grown : policy->max_delay_ns;
+    double growth = (double)wait_ns * (double)(policy->multiplier - MILLIONTHS) / MILLIONTHS;
+    bool has_room = growth < (double)(policy->max_delay_ns - wait_ns);
+    return has_room ? wait_ns + (int64_t)growth : policy->max_delay_ns;
 }
 
 static int64_t nominal_ns(const struct backoff *backoff, const struct policy *policy,

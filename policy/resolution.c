@@ -33,8 +33,8 @@ struct resolution {
     struct policy *policy;
     struct origin *origins;
     unsigned given;
-    bool send_has_own_deadline;
-    int64_t send_cap_ns;
+    const struct policy *own_deadline; /* the last one that was aimed at this very call */
+    bool has_own_attempts;             /* the attempts in force were aimed at it too */
 };
 
 static void retry_on(struct policy *policy, const int *errors)
@@ -74,15 +74,15 @@ static void note_origin(struct resolution *resolution, enum policy_key key, stru
         resolution->origins[key] = origin;
 }
 
-/* Only a setting that is aimed at this call can lift the cap on a send's wait. */
-static void lift_send_cap(struct resolution *resolution, const struct policy_layer *layer)
+static void note_aim(struct resolution *resolution, const struct policy_layer *layer,
+                     struct origin origin)
 {
-    if (layer_sets(layer, KEY_DEADLINE)) {
-        resolution->send_cap_ns = layer->values.deadline_ns;
-        resolution->send_has_own_deadline = true;
-    } else if (layer_sets(layer, KEY_ATTEMPTS) && layer->values.attempts != UNLIMITED &&
-               !resolution->send_has_own_deadline)
-        resolution->send_cap_ns = UNLIMITED;
+    bool is_aimed =
+        origin.type == ORIGIN_CALL_VARIABLE || (origin.rule && origin.rule->names_calls);
+    if (is_aimed && layer_sets(layer, KEY_DEADLINE))
+        resolution->own_deadline = &layer->values;
+    if (layer_sets(layer, KEY_ATTEMPTS))
+        resolution->has_own_attempts = is_aimed;
 }
 
 static void apply(struct resolution *resolution, const struct policy_layer *layer,
@@ -98,8 +98,7 @@ static void apply(struct resolution *resolution, const struct policy_layer *laye
         note_origin(resolution, key, origin);
     }
     resolution->given |= layer->given;
-    if (origin.type == ORIGIN_CALL_VARIABLE || (origin.rule && origin.rule->names_calls))
-        lift_send_cap(resolution, layer);
+    note_aim(resolution, layer, origin);
 }
 
 static enum match apply_rules(struct resolution *resolution, const struct settings *settings,
@@ -142,15 +141,21 @@ static void derive_defaults(struct resolution *resolution)
         derive(resolution, KEY_JITTER, &policy->jitter, JITTER_NONE);
 }
 
+/* Only a setting that is aimed at sends can make one wait for long. */
+static int64_t send_cap_ns(const struct resolution *resolution, const struct query *query)
+{
+    if (resolution->own_deadline)
+        return resolution->own_deadline->deadline_ns;
+    if (resolution->has_own_attempts && resolution->policy->attempts != UNLIMITED)
+        return UNLIMITED;
+    return query->is_nonblocking ? NONBLOCKING_SEND_CAP_NS : SEND_CAP_NS;
+}
+
 enum match policy_resolve(const struct settings *settings, const struct query *query,
                           struct policy *policy, struct origin *origins)
 {
     enum call_kind kind = query->destination->kind;
-    struct resolution resolution = {
-        .policy = policy,
-        .origins = origins,
-        .send_cap_ns = query->is_nonblocking ? NONBLOCKING_SEND_CAP_NS : SEND_CAP_NS,
-    };
+    struct resolution resolution = {.policy = policy, .origins = origins};
     if (origins)
         memset(origins, 0, POLICY_KEY_COUNT * sizeof *origins);
     set_defaults(policy, query);
@@ -160,8 +165,8 @@ enum match policy_resolve(const struct settings *settings, const struct query *q
           (struct origin){.type = ORIGIN_CALL_VARIABLE});
     enum match closest = apply_rules(&resolution, settings, query);
     derive_defaults(&resolution);
-    if (kind == CALL_SEND && policy->deadline_ns > resolution.send_cap_ns) {
-        policy->deadline_ns = resolution.send_cap_ns;
+    if (kind == CALL_SEND && policy->deadline_ns > send_cap_ns(&resolution, query)) {
+        policy->deadline_ns = send_cap_ns(&resolution, query);
         note_origin(&resolution, KEY_DEADLINE, (struct origin){.type = ORIGIN_SEND_CAP});
     }
     return closest;

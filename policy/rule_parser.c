@@ -6,10 +6,15 @@
 
 #include <string.h>
 
+enum {
+    MAX_COMPLAINTS = 10,
+    SOURCE_LENGTH_SHOWN = 160
+};
+
 struct parser {
     const struct rule_input *input;
     struct line_sink complaints;
-    bool complained;
+    unsigned complaint_count;
     unsigned place;
     struct target *free_targets;
     char *free_strings;
@@ -44,11 +49,21 @@ size_t rules_memory_needed(struct span text)
            capacity.string_bytes;
 }
 
+/* A long path loses its head, so that the cause still fits in the message. */
+static void add_source(struct text *text, struct span source)
+{
+    if (source.length > SOURCE_LENGTH_SHOWN) {
+        text_add(text, "...");
+        source = span_from(source, source.length - SOURCE_LENGTH_SHOWN);
+    }
+    text_add_printable(text, source);
+}
+
 static struct text *begin_complaint(struct parser *parser)
 {
     struct text *text = &parser->complaint;
     *text = text_in(text->string, text->capacity);
-    text_add_printable(text, span_of(parser->input->source));
+    add_source(text, span_of(parser->input->source));
     if (parser->place > 0)
         text_printf(text, parser->input->syntax == SYNTAX_FILE ? ":%u" : ", rule %u",
                     parser->place);
@@ -60,8 +75,11 @@ static struct text *begin_complaint(struct parser *parser)
 static bool end_complaint(struct parser *parser, const char *ending)
 {
     text_add(&parser->complaint, ending);
-    parser->complaints.put(parser->complaints.context, parser->complaint.string);
-    parser->complained = true;
+    /* Some other file, named by mistake, must not flood the log with a line for each of its own. */
+    if (parser->complaint_count == MAX_COMPLAINTS)
+        text_add(begin_complaint(parser), "this and any later mistakes are not listed");
+    if (parser->complaint_count++ <= MAX_COMPLAINTS)
+        parser->complaints.put(parser->complaints.context, parser->complaint.string);
     return false;
 }
 
@@ -119,13 +137,20 @@ static bool parse_calls(struct parser *parser, struct span list, struct rule *ru
     return true;
 }
 
+static bool complain_of_repeat(struct parser *parser, const char *key)
+{
+    text_add(begin_complaint(parser), key);
+    return end_complaint(parser, " is given twice; separate several with commas");
+}
+
 static bool parse_programs(struct parser *parser, struct span list, struct rule *rule)
 {
     if (rule->programs)
-        return complain(parser, "program is given twice; separate several with commas");
+        return complain_of_repeat(parser, "program");
     rule->programs = parser->free_strings;
     for (struct span item; span_next(&list, ',', &item); keep_string(parser, item))
-        if (item.length == 0 || item.length >= NAME_SIZE || span_has(item, '/'))
+        if (item.length == 0 || item.length >= NAME_SIZE || span_has(item, '/') ||
+            span_has(item, '='))
             return complain_about(parser, "program: ", item,
                                   " is not valid: expected a base name or a glob, without a path");
     keep_string(parser, span_of(""));
@@ -150,6 +175,13 @@ static bool complain_of_unknown_key(struct parser *parser, struct span name, boo
     return end_complaint(parser, "");
 }
 
+/* A second list would silently undo the first. */
+static bool repeats_list(const struct key *key, const struct rule *rule)
+{
+    return (key->type == VALUE_FAILURES && rule->fault.failures.count > 0) ||
+           (key->type == VALUE_ERRORS && layer_sets(&rule->layer, KEY_ON));
+}
+
 static bool parse_setting(struct parser *parser, struct span name, struct span value,
                           struct rule *rule)
 {
@@ -157,6 +189,8 @@ static bool parse_setting(struct parser *parser, struct span name, struct span v
                                            : key_find(policy_keys, POLICY_KEY_COUNT, name);
     if (!key)
         return complain_of_unknown_key(parser, name, rule->is_fault);
+    if (repeats_list(key, rule))
+        return complain_of_repeat(parser, key->name);
     if (value_parse(key, value, rule->is_fault ? (void *)&rule->fault : &rule->layer.values)) {
         if (!rule->is_fault)
             rule->layer.given |= 1U << (key - policy_keys);
@@ -174,7 +208,8 @@ static bool parse_word(struct parser *parser, struct span *rest, struct rule *ru
     struct span name = rule_take_name(rest);
     struct span value;
     if (name.length == 0 || !rule_take_value(rest, &value))
-        return complain_about(parser, "expected key=value at ", word, "");
+        return complain_about(parser, "expected key=value at ", word,
+                              rule_has_quote(word) ? "; quotes go around a whole value" : "");
     if (span_is(name, "to"))
         return parse_targets(parser, value, rule);
     if (span_is(name, "call"))
@@ -201,10 +236,16 @@ static bool parse_keyword(struct parser *parser, struct span *text, struct rule 
 static bool finish_fault(struct parser *parser, struct rule *rule)
 {
     rule->fault.calls_are_named = rule->names_calls;
-    if (!rule->names_calls)
-        rule->calls = fault_spec_natural_calls(&rule->fault);
     const char *flaw = fault_spec_flaw(&rule->fault, rule->calls);
     return !flaw || complain(parser, flaw);
+}
+
+static bool check_targets_suit_calls(struct parser *parser, const struct rule *rule)
+{
+    bool suits = rule->calls != call_kind_bit(CALL_GETADDRINFO) || rule->target_count == 0;
+    for (size_t i = 0; i < rule->target_count; i++)
+        suits |= target_can_match_lookup(&rule->targets[i]);
+    return suits || complain(parser, "a rule for lookups alone needs a name or a glob in to=");
 }
 
 static bool parse_rule(struct parser *parser, struct span text, struct rule *rule)
@@ -220,11 +261,11 @@ static bool parse_rule(struct parser *parser, struct span text, struct rule *rul
     while (text.length > 0)
         if (!parse_word(parser, &text, rule))
             return false;
-    if (rule->is_fault)
-        return finish_fault(parser, rule);
     if (!rule->names_calls)
-        rule->calls = call_kind_bit(CALL_KIND_COUNT) - 1;
-    return true;
+        rule->calls = rule->is_fault ? fault_spec_natural_calls(&rule->fault)
+                                     : call_kind_bit(CALL_KIND_COUNT) - 1;
+    return (!rule->is_fault || finish_fault(parser, rule)) &&
+           check_targets_suit_calls(parser, rule);
 }
 
 static void parse_all(struct parser *parser, struct span rest, struct rules *rules)
@@ -263,5 +304,5 @@ bool rules_parse(const struct rule_input *input, void *memory, struct rules *rul
     if (span_has(input->text, '\0'))
         return complain(&parser, "this holds NUL bytes; save it as UTF-8 text, not UTF-16");
     parse_all(&parser, input->text, rules);
-    return !parser.complained;
+    return parser.complaint_count == 0;
 }

@@ -60,6 +60,11 @@ static size_t bare_value_length(struct span text)
     }
 }
 
+bool rule_has_quote(struct span text)
+{
+    return span_has(text, '"') || span_has(text, '\'');
+}
+
 bool rule_take_value(struct span *rest, struct span *value)
 {
     if (!span_take_prefix(rest, "="))
@@ -69,7 +74,9 @@ bool rule_take_value(struct span *rest, struct span *value)
                               ? memchr(rest->start + 1, rest->start[0], rest->length - 1)
                               : NULL;
     size_t length = closing ? (size_t)(closing - rest->start) + 1 : bare_value_length(*rest);
-    *value = span_unquote((struct span){rest->start, length});
+    *value = (struct span){rest->start, length};
     *rest = span_trim(span_from(*rest, length));
-    return true;
+    if (closing)
+        *value = span_unquote(*value);
+    return closing || !rule_has_quote(*value);
 }

@@ -12,5 +12,7 @@ struct span rule_text_next(struct span *rest, unsigned *line);
 /* Takes the next run of characters up to white space or "=". */
 struct span rule_take_name(struct span *rest);
 
-/* Takes "=" and a value: quoted, or up to white space that does not touch a comma. */
+bool rule_has_quote(struct span text);
+
+/* Takes "=" and a value: wholly quoted, or up to white space that does not touch a comma. */
 bool rule_take_value(struct span *rest, struct span *value);

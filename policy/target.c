@@ -48,11 +48,14 @@ static bool parse_block(struct span text, struct target *target)
     return true;
 }
 
-/* Digits and dots alone are a mistyped address, or a port that lacks its colon. */
+/*
+ * What would never match is refused: 10.0.0, 5432 and 10.0.0.1-9, which have no letter, and the
+ * .example.com and !db of other tools.
+ */
 static bool is_name_glob(const char *glob)
 {
     return glob[strspn(glob, "abcdefghijklmnopqrstuvwxyz0123456789.-_*?[]!^")] == '\0' &&
-           glob[strspn(glob, "0123456789.")] != '\0';
+           glob[strspn(glob, "0123456789.-")] != '\0' && !strchr(".!^", glob[0]);
 }
 
 static bool parse_name(char *text, struct span host, struct target *target)
@@ -74,7 +77,8 @@ bool target_parse(char *text, size_t length, struct target *target)
     if (span_take_prefix(&rest, "unix:")) {
         text[length] = '\0';
         target->type = TARGET_UNIX;
-        target->glob = rest.start;
+        /* As a URL, /run/db is unix:///run/db. */
+        target->glob = rest.start + (strncmp(rest.start, "///", 3) == 0 ? 2 : 0);
         return rest.length > 0 && rest.length < NAME_SIZE;
     }
     if (length == 0 || !split_host_port(rest, &host, &target->port))
@@ -99,6 +103,11 @@ static bool name_matches(const char *glob, const struct destination *destination
     struct text text = text_in(address, sizeof address);
     address_format(&text, &destination->address);
     return glob_matches(glob, address);
+}
+
+bool target_can_match_lookup(const struct target *target)
+{
+    return target->type == TARGET_NAME || (target->type == TARGET_ANY_HOST && target->port == 0);
 }
 
 enum match target_match(const struct target *target, const struct destination *destination)

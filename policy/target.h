@@ -30,6 +30,7 @@ enum match {
 bool target_parse(char *text, size_t length, struct target *target);
 
 enum match target_match(const struct target *target, const struct destination *destination);
+bool target_can_match_lookup(const struct target *target);
 
 /* Splits HOST:PORT, [V6]:PORT or :PORT. A bare IPv6 address has no port. 0 means none. */
 bool split_host_port(struct span text, struct span *host, uint16_t *port);
