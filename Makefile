@@ -37,4 +37,5 @@ clean:
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
 
 include tests/tests.mk
+include tests/unit/unit.mk tests/fuzz/fuzz.mk
 include scripts/demo.mk scripts/lint.mk

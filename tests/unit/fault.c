@@ -1,0 +1,118 @@
+#include "tests/unit/fixture.h"
+
+#include <netdb.h>
+
+enum {
+    DRAWS = 10000
+};
+
+static const struct rule *chaos(const char *rule)
+{
+    in_case(rule);
+    return sound_rules(SYNTAX_CHAOS, rule).each;
+}
+
+static struct fault drawn(const struct rule *rule, enum call_kind kind, int64_t ordinal)
+{
+    struct fault fault = {0};
+    fault_draw(&rule->fault, kind, PROPERTY_SEED, ordinal, &fault);
+    return fault;
+}
+
+static int times_drawn(const char *rule_text, enum call_kind kind, int failure)
+{
+    const struct rule *rule = chaos(rule_text);
+    int count = 0;
+    for (int ordinal = 1; ordinal <= DRAWS; ordinal++)
+        count += drawn(rule, kind, ordinal).failure == failure;
+    return count;
+}
+
+static const char *pattern(const char *rule_text, uint64_t seed, int length)
+{
+    const struct rule *rule = chaos(rule_text);
+    struct text *marks = SCRATCH;
+    for (int ordinal = 1; ordinal <= length; ordinal++) {
+        struct fault fault = {0};
+        fault_draw(&rule->fault, CALL_CONNECT, seed, ordinal, &fault);
+        text_add_char(marks, fault.failure ? 'x' : '.');
+    }
+    return text("%s", marks->string);
+}
+
+TEST(kind_of_fault_picks_the_call)
+{
+    EXPECT_EQ(chaos("fail=EAI_AGAIN,EAI_NONAME")->calls, call_kind_bit(CALL_GETADDRINFO));
+    EXPECT_EQ(chaos("fail=short,reset,ENOBUFS,ENOMEM")->calls, call_kind_bit(CALL_SEND));
+    EXPECT_EQ(chaos("fail=hang,ECONNREFUSED,EPIPE")->calls, call_kind_bit(CALL_CONNECT));
+    EXPECT_EQ(chaos("latency=1ms")->calls, call_kind_bit(CALL_CONNECT));
+    EXPECT_EQ(chaos("call=send fail=EPIPE")->calls, call_kind_bit(CALL_SEND));
+}
+
+TEST(mixed_list_gives_each_call_what_suits_it)
+{
+    EXPECT_EQ(times_drawn("fail=ECONNREFUSED,EAI_AGAIN", CALL_CONNECT, ECONNREFUSED), DRAWS);
+    EXPECT_EQ(times_drawn("fail=ECONNREFUSED,EAI_AGAIN", CALL_GETADDRINFO, EAI_AGAIN), DRAWS);
+    EXPECT_EQ(times_drawn("call=connect,send fail=hang", CALL_SEND, 0), DRAWS);
+    EXPECT_EQ(times_drawn("call=getaddrinfo fail=EMFILE", CALL_GETADDRINFO, EMFILE), DRAWS);
+}
+
+TEST(chance_gives_its_share)
+{
+    EXPECT_BETWEEN(times_drawn("fail=EIO chance=30%", CALL_CONNECT, EIO), 2850, 3150);
+    EXPECT_BETWEEN(times_drawn("fail=EIO,EPERM chance=0.5", CALL_CONNECT, EIO), 2350, 2650);
+    EXPECT_EQ(times_drawn("fail=EIO chance=0", CALL_CONNECT, EIO), 0);
+}
+
+TEST(first_and_every_pick_attempts_by_number)
+{
+    EXPECT_TEXT(pattern("fail=EIO first=3", 0, 9), "xxx......");
+    EXPECT_TEXT(pattern("fail=EIO every=3", 0, 9), "..x..x..x");
+    EXPECT_TEXT(pattern("fail=EIO every=2 first=5", 0, 9), ".x.x.....");
+}
+
+TEST(seed_decides_the_draws)
+{
+    EXPECT_TEXT(pattern("fail=EIO chance=50%", 1, 64), pattern("fail=EIO chance=50%", 1, 64));
+    EXPECT_LACKS(pattern("fail=EIO chance=50%", 1, 999), pattern("fail=EIO chance=50%", 2, 64));
+}
+
+static const char *open_seconds(const char *rule_text)
+{
+    const struct rule *rule = chaos(rule_text);
+    struct text *marks = SCRATCH;
+    for (int second = 0; second < 12; second++)
+        text_add_char(marks, fault_window_is_open(&rule->fault, second * SECOND) ? 'x' : '.');
+    return text("%s", marks->string);
+}
+
+TEST(window_opens_closes_and_repeats)
+{
+    EXPECT_TEXT(open_seconds("fail=EIO"), "xxxxxxxxxxxx");
+    EXPECT_TEXT(open_seconds("fail=EIO after=3s"), "...xxxxxxxxx");
+    EXPECT_TEXT(open_seconds("fail=EIO for=2s"), "xx..........");
+    EXPECT_TEXT(open_seconds("fail=EIO after=1s for=2s period=5s"), ".xx...xx...x");
+}
+
+TEST(latencies_add_and_the_first_failure_wins)
+{
+    const struct rule *rules = chaos("latency=1ms; fail=EIO latency=2ms; fail=EPERM latency=4ms");
+    struct fault fault = {0};
+    for (int i = 0; i < 3; i++)
+        fault_draw(&rules[i].fault, CALL_CONNECT, PROPERTY_SEED, 1, &fault);
+    EXPECT_EQ(fault.latency_ns, 7 * MILLISECOND);
+    EXPECT_EQ(fault.failure, EIO);
+}
+
+TEST(draws_stay_in_their_ranges)
+{
+    const struct rule *rule = chaos("fail=short latency=10ms..50ms");
+    int64_t total_ns = 0;
+    for (int ordinal = 1; ordinal <= DRAWS; ordinal++) {
+        struct fault fault = drawn(rule, CALL_SEND, ordinal);
+        EXPECT_BETWEEN(fault.latency_ns, 10 * MILLISECOND, 50 * MILLISECOND);
+        EXPECT_BETWEEN(fault.fraction, 0, MILLIONTHS - 1);
+        total_ns += fault.latency_ns;
+    }
+    EXPECT_BETWEEN(total_ns / DRAWS, 29 * MILLISECOND, 31 * MILLISECOND);
+}

@@ -1,0 +1,135 @@
+/* Which calls a rule's selectors pick. No test here opens a socket. */
+#include "tests/unit/fixture.h"
+
+struct match_case {
+    const char *rule;
+    const char *destination;
+    enum match match;
+};
+
+static void expect_matches(enum call_kind kind, const struct match_case *cases, int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct destination destination = destination_from(kind, cases[i].destination);
+        in_case(text("%s on %s", cases[i].rule, cases[i].destination));
+        EXPECT_EQ(
+            rule_match(sound_rules(SYNTAX_RETRY, cases[i].rule).each, &destination, &test_program),
+            cases[i].match);
+    }
+}
+
+TEST(names_and_globs)
+{
+    static const struct match_case cases[] = {
+        {"to=db", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=DB.", "Db.@10.0.0.1:80", MATCH_NAMED},
+        {"to=db", "db2@10.0.0.1:80", MATCH_NONE},
+        {"to=db", "db.test@10.0.0.1:80", MATCH_NONE},
+        {"to=db", "10.0.0.1:80", MATCH_NONE},
+        {"to=db:80", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=db:81", "db@10.0.0.1:80", MATCH_NONE},
+        {"to=*.svc.cluster.local", "db.prod.svc.cluster.local@10.0.0.1:80", MATCH_NAMED},
+        {"to=*.test", "test@10.0.0.1:80", MATCH_NONE},
+        {"to=db[12]:80", "db2@10.0.0.1:80", MATCH_NAMED},
+        {"to=db?", "db2@10.0.0.1:80", MATCH_NAMED},
+        {"to=10.0.0.*", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=10.0.0.*", "10.0.1.1:80", MATCH_NONE},
+        {"to=*1", "10.0.0.1:80", MATCH_NONE},
+    };
+    expect_matches(CALL_CONNECT, cases, COUNT_OF(cases));
+}
+
+TEST(addresses_and_blocks)
+{
+    static const struct match_case cases[] = {
+        {"to=10.0.0.1", "db@10.0.0.1:80", MATCH_ADDRESS},
+        {"to=10.0.0.1", "[::ffff:10.0.0.1]:80", MATCH_ADDRESS},
+        {"to=10.0.0.1:81", "10.0.0.1:80", MATCH_NONE},
+        {"to=10.0.0.0/8:80", "10.255.0.1:80", MATCH_NAMED},
+        {"to=10.0.0.0/8", "11.0.0.0:80", MATCH_NONE},
+        {"to=172.16.0.0/12", "172.31.255.255:80", MATCH_NAMED},
+        {"to=172.16.0.0/12", "172.32.0.0:80", MATCH_NONE},
+        {"to=10.0.0.9/24", "10.0.0.1:80", MATCH_NAMED},
+        {"to=::1", "[::1]:80", MATCH_ADDRESS},
+        {"to=[0:0::1]:80", "[::1]:80", MATCH_ADDRESS},
+        {"to=[::1]:81", "[::1]:80", MATCH_NONE},
+        {"to=FE80::/10", "[febf::1]:80", MATCH_NAMED},
+        {"to=fd00::/8:80", "[fd12::1]:80", MATCH_NAMED},
+        {"to=[fd00::]/8:80", "[fd12::1]:80", MATCH_NAMED},
+        {"to=[fd00::/8]:80", "[fd12::1]:80", MATCH_NAMED},
+        {"to=::/0", "10.0.0.1:80", MATCH_NONE},
+        {"to=0.0.0.0/0", "[::1]:80", MATCH_NONE},
+    };
+    expect_matches(CALL_CONNECT, cases, COUNT_OF(cases));
+}
+
+TEST(ports_and_lists)
+{
+    static const struct match_case cases[] = {
+        {"rate=1", "10.0.0.1:80", MATCH_BROAD},
+        {"to=*", "10.0.0.1:80", MATCH_BROAD},
+        {"to=:80", "db@10.0.0.1:80", MATCH_BROAD},
+        {"to=*:81", "10.0.0.1:80", MATCH_NONE},
+        {"to=cache , db", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=db to=cache", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=:80,10.0.0.1,db", "db@10.0.0.1:80", MATCH_ADDRESS},
+    };
+    expect_matches(CALL_CONNECT, cases, COUNT_OF(cases));
+}
+
+TEST(only_a_path_names_a_unix_socket)
+{
+    static const struct match_case cases[] = {
+        {"to=unix:/run/postgresql/*", "unix:/run/postgresql/.s.PGSQL.5432", MATCH_NAMED},
+        {"to=UNIX:/run/Db", "unix:/run/Db", MATCH_NAMED},
+        {"to=unix:/run/db", "unix:/run/Db", MATCH_NONE},
+        {"to=unix:///run/db", "unix:/run/db", MATCH_NAMED},
+        {"to='unix:/run/a b;#'", "unix:/run/a b;#", MATCH_NAMED},
+        {"to=unix:@db", "unix:@db", MATCH_NAMED},
+        {"to=*", "unix:/run/db", MATCH_NONE},
+        {"to=unix:*", "db@10.0.0.1:80", MATCH_NONE},
+        {"rate=1", "unix:/run/db", MATCH_BROAD},
+    };
+    expect_matches(CALL_CONNECT, cases, COUNT_OF(cases));
+}
+
+TEST(lookup_matches_by_name_alone)
+{
+    static const struct match_case cases[] = {
+        {"to=db:5432", "db", MATCH_NAMED},
+        {"to=*", "db", MATCH_BROAD},
+        {"to=:5432", "db", MATCH_NONE},
+        {"to=::/0", "db", MATCH_NONE},
+    };
+    expect_matches(CALL_GETADDRINFO, cases, COUNT_OF(cases));
+}
+
+TEST(every_selector_must_match)
+{
+    static const struct match_case cases[] = {
+        {"call=Connect,send", "db", MATCH_BROAD},
+        {"call=send to=db", "db", MATCH_NONE},
+        {"program=python3", "db", MATCH_BROAD},
+        {"program=python3.11", "db", MATCH_BROAD},
+        {"program=nmap,py* to=db", "db", MATCH_NAMED},
+        {"program=python", "db", MATCH_NONE},
+        {"program=Python3", "db", MATCH_NONE},
+        {"program=python3 to=cache", "db", MATCH_NONE},
+    };
+    expect_matches(CALL_CONNECT, cases, COUNT_OF(cases));
+}
+
+TEST(block_holds_exactly_the_addresses_that_share_its_prefix)
+{
+    struct random random = {.seed = PROPERTY_SEED};
+    for (int i = 0; i < PROPERTY_CASES; i++) {
+        struct address block;
+        for (int byte = 0; byte < 16; byte++)
+            block.in6.s6_addr[byte] = (uint8_t)random_between(&random, 0, 255);
+        int prefix_bits = (int)random_between(&random, 0, 128);
+        int flipped = (int)random_between(&random, 0, 127);
+        struct address other = block;
+        other.in6.s6_addr[flipped / 8] ^= 0x80 >> flipped % 8;
+        EXPECT_EQ(address_in_block(&other, &block, prefix_bits), flipped >= prefix_bits);
+    }
+}
