@@ -7,7 +7,8 @@
 
 enum {
     MAX_DESTINATIONS = 2048,
-    TALLY_INDEX_SIZE = 2 * MAX_DESTINATIONS
+    TALLY_INDEX_SIZE = 2 * MAX_DESTINATIONS,
+    MAX_STATE_FILES = 2
 };
 
 struct tally_row {
@@ -25,7 +26,7 @@ struct tally_row {
     uint64_t open_calls;
     int last_error;
     enum reason unretried;
-    uint64_t shared[COUNTS_IN_A_ROW]; /* how much of each count the state file has */
+    uint64_t shared[MAX_STATE_FILES][COUNTS_IN_A_ROW]; /* how much of each count a file has */
 };
 
 /* Starts as all zero. */

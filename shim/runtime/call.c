@@ -168,8 +168,10 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
     struct retry *retry = &call->retry;
     struct hook_attempt attempt = {now_ns, call->attempt_is_injected, answer};
     struct reviewer hooks = {hooks_review, &attempt};
-    if (retry_is_listed(retry, error))
+    if (retry_is_listed(retry, error)) {
+        call->row->last_error = error;
         note_failure(call, now_ns);
+    }
     enum verdict verdict = retry_step(retry, error, now_ns, process_random(), &hooks);
     if (retry->error != 0)
         call->row->last_error = retry->error;

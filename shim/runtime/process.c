@@ -2,6 +2,7 @@
 
 #include "shim/runtime/clock.h"
 #include "shim/runtime/settings.h"
+#include "shim/runtime/sharing.h"
 
 #include <limits.h>
 #include <string.h>
@@ -33,6 +34,11 @@ void process_start(int64_t started_ns)
     /* Copied now, because programs that set their title overwrite it. */
     const char *path = (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
     program_name_from_path(program.invoked, path ? path : "");
+}
+
+void process_take_name(const char *path)
+{
+    program_name_from_path(program.invoked, path);
 }
 
 void process_before_fork(void)
@@ -80,6 +86,6 @@ struct random *process_random(void)
 uint64_t process_fault_seed(void)
 {
     const struct options *options = &settings.environment.options;
-    bool is_shared = options->seed != UNLIMITED && options->state.length > 0;
+    bool is_shared = options->seed != UNLIMITED && sharing_is_on();
     return is_shared ? (uint64_t)options->seed : process_random()->seed;
 }

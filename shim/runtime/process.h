@@ -20,6 +20,9 @@ void process_start(int64_t started_ns);
 void process_before_fork(void);
 void process_after_fork(void);
 
+/* For `retryshim run`, which logs and reports in the name of its command. */
+void process_take_name(const char *path);
+
 const struct program *process_program(void);
 
 /* The program's name, printable. */

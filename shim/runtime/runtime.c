@@ -9,6 +9,7 @@
 #include "shim/runtime/output.h"
 #include "shim/runtime/process.h"
 #include "shim/runtime/settings.h"
+#include "shim/runtime/sharing.h"
 #include "shim/runtime/summary.h"
 
 #include <errno.h>
@@ -56,6 +57,7 @@ void runtime_start(char *const *environment)
     settings_load(has_settings ? environment : NULL, for_later);
     if (!has_settings || options->disable)
         return;
+    sharing_start(environment);
     hooks_load(options->hooks, for_later);
     config.path = options->config.length > 0 ? options->config.start : NULL;
     care_review_settings(config.path || complaints.length > 0);

@@ -7,21 +7,36 @@
 #include "shim/runtime/process.h"
 #include "shim/runtime/settings.h"
 
+#include <limits.h>
 #include <string.h>
 
 #define CALL_PATIENCE_NS (250 * MILLISECOND)
 #define EXIT_PATIENCE_NS (2 * SECOND)
 #define FLUSH_INTERVAL_NS SECOND
 
-bool sharing_is_on(void)
+static const char *paths[MAX_STATE_FILES];
+
+void sharing_start(char *const *environment)
 {
-    return settings.environment.options.state.length > 0;
+    static const char prefix[] = TREE_STATE_VARIABLE "=";
+    static char tree_path[PATH_MAX];
+    struct span users_path = settings.environment.options.state;
+    paths[STORE_USERS] = users_path.length > 0 ? users_path.start : NULL;
+    for (; *environment; environment++)
+        if (strncmp(*environment, prefix, strlen(prefix)) == 0 &&
+            span_copy(span_of(*environment + strlen(prefix)), tree_path, sizeof tree_path))
+            paths[STORE_TREES] = tree_path;
 }
 
-static void complain_once(const struct state_file *file)
+bool sharing_is_on(void)
+{
+    return paths[STORE_USERS] || paths[STORE_TREES];
+}
+
+static void complain_once(enum store store, const struct state_file *file)
 {
     static bool has_complained;
-    if (has_complained)
+    if (has_complained || store == STORE_TREES)
         return;
     has_complained = true;
     char buffer[256];
@@ -33,26 +48,39 @@ static void complain_once(const struct state_file *file)
 }
 
 /* A holder that has been stopped costs one wait, not one for every call. */
-static bool open_state(struct state_file *file, int64_t patience_ns)
+static bool open_store(enum store store, struct state_file *file, int64_t patience_ns)
 {
-    static bool is_stuck;
-    if (!sharing_is_on())
+    static bool is_stuck[MAX_STATE_FILES];
+    if (!paths[store])
         return false;
-    bool waits = patience_ns == EXIT_PATIENCE_NS || (patience_ns > 0 && !is_stuck);
-    if (state_open(file, settings.environment.options.state.start, STATE_UPDATE,
+    bool waits = patience_ns == EXIT_PATIENCE_NS || (patience_ns > 0 && !is_stuck[store]);
+    if (state_open(file, paths[store], store == STORE_USERS ? STATE_CREATE_OR_UPDATE : STATE_UPDATE,
                    waits ? patience_ns : 0)) {
-        is_stuck = false;
+        is_stuck[store] = false;
         return true;
     }
-    is_stuck |= waits && file->problem == STATE_BUSY;
+    is_stuck[store] |= waits && file->problem == STATE_BUSY;
     if (file->problem != STATE_BUSY || patience_ns == EXIT_PATIENCE_NS)
-        complain_once(file);
+        complain_once(store, file);
     return false;
 }
 
-static bool has_news(const struct tally_row *row, const struct report_row *now)
+static bool open_first_usable(struct shared_row *shared)
 {
-    return memcmp(row->shared, now->counts, sizeof row->shared) != 0;
+    for (shared->store = STORE_USERS; shared->store <= STORE_TREES; shared->store++)
+        if (open_store(shared->store, &shared->file, CALL_PATIENCE_NS))
+            return true;
+    return false;
+}
+
+/* What the file has not heard of yet. Returns false if that is nothing. */
+static bool read_news(const struct shared_row *shared, bool at_exit, struct report_row *news)
+{
+    uint64_t any = 0;
+    tally_read(shared->row, at_exit, news);
+    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+        any |= news->counts[count] -= shared->row->shared[shared->store][count];
+    return any != 0;
 }
 
 static void mark_healthy(struct state_record *record)
@@ -61,30 +89,24 @@ static void mark_healthy(struct state_record *record)
 }
 
 /* A success that the file has not heard of yet ends the pause for everyone. */
-static void read_record(struct state_file *file, const struct tally_row *row,
-                        const struct report_row *now, struct state_record *record)
+static void read_record(struct shared_row *shared, const struct report_row *news)
 {
-    state_read(file, row->key, row->kind, record);
-    if (now->counts[COUNT_SUCCEEDED] > row->shared[COUNT_SUCCEEDED] ||
-        now->counts[COUNT_RECOVERED] > row->shared[COUNT_RECOVERED])
-        mark_healthy(record);
+    state_read(&shared->file, shared->row->key, shared->row->kind, &shared->record);
+    if (news->counts[COUNT_SUCCEEDED] > 0 || news->counts[COUNT_RECOVERED] > 0)
+        mark_healthy(&shared->record);
 }
 
-static void write_record(struct state_file *file, struct tally_row *row,
-                         const struct report_row *now, struct state_record *record)
+static void write_record(struct shared_row *shared, struct report_row *news)
 {
+    news->pid = process.pid;
+    news->program = process_name();
+    state_record_add(&shared->record, shared->row->key, news);
+    if (!state_write(&shared->file, &shared->record)) {
+        complain_once(shared->store, &shared->file);
+        return;
+    }
     for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
-        record->counts[count] += now->counts[count] - row->shared[count];
-    if (record->key == row->key)
-        memcpy(record->destination, row->label, sizeof record->destination);
-    record->last_error = row->last_error ? row->last_error : record->last_error;
-    record->unretried = row->unretried ? row->unretried : record->unretried;
-    record->pid = (uint32_t)process.pid;
-    span_copy(span_of(process_name()), record->program, sizeof record->program);
-    if (state_write(file, record))
-        memcpy(row->shared, now->counts, sizeof row->shared);
-    else
-        complain_once(file);
+        shared->row->shared[shared->store][count] += news->counts[count];
 }
 
 static int64_t wall_offset_ns(void)
@@ -122,14 +144,14 @@ static void store_health(struct state_record *record, const struct health *healt
 
 bool sharing_begin(struct shared_row *shared, struct tally_row *row, struct health *health)
 {
-    if (!open_state(&shared->file, CALL_PATIENCE_NS))
+    if (!open_first_usable(shared))
         return false;
-    struct report_row now;
-    tally_read(row, false, &now);
-    read_record(&shared->file, row, &now, &shared->record);
+    struct report_row news;
+    shared->row = row;
+    read_news(shared, false, &news);
+    read_record(shared, &news);
     /* A row that sums many destinations says nothing about the health of one. */
     bool is_summed = row->kind == CALL_SEND || shared->record.key == others_key(row->kind);
-    shared->row = row;
     shared->health = is_summed ? NULL : health;
     if (shared->health)
         load_health(health, &shared->record);
@@ -138,32 +160,44 @@ bool sharing_begin(struct shared_row *shared, struct tally_row *row, struct heal
 
 void sharing_end(struct shared_row *shared, const struct policy *policy)
 {
-    struct report_row now;
-    tally_read(shared->row, false, &now);
+    struct report_row news;
+    read_news(shared, false, &news);
     if (shared->health)
         store_health(&shared->record, shared->health, policy);
-    write_record(&shared->file, shared->row, &now, &shared->record);
+    write_record(shared, &news);
     state_close(&shared->file);
+    if (shared->store == STORE_TREES || !open_store(STORE_TREES, &shared->file, CALL_PATIENCE_NS))
+        return;
+    shared->store = STORE_TREES;
+    read_news(shared, false, &news);
+    read_record(shared, &news);
+    write_record(shared, &news);
+    state_close(&shared->file);
+}
+
+static void flush_to(enum store store, bool at_exit, int64_t patience_ns)
+{
+    static struct shared_row shared;
+    shared.store = store;
+    shared.file.fd = -1;
+    for (size_t cursor = 0; (shared.row = tally_next(&ledger_tally, &cursor));) {
+        struct report_row news;
+        if (!read_news(&shared, at_exit, &news))
+            continue;
+        if (shared.file.fd < 0 && !open_store(store, &shared.file, patience_ns))
+            return;
+        read_record(&shared, &news);
+        write_record(&shared, &news);
+    }
+    if (shared.file.fd >= 0)
+        state_close(&shared.file);
 }
 
 static void flush(bool at_exit, int64_t patience_ns)
 {
-    static struct state_record record;
-    struct state_file file = {.fd = -1};
-    size_t cursor = 0;
     ledger_collect_sends();
-    for (struct tally_row *row; (row = tally_next(&ledger_tally, &cursor));) {
-        struct report_row now;
-        tally_read(row, at_exit, &now);
-        if (!has_news(row, &now))
-            continue;
-        if (file.fd < 0 && !open_state(&file, patience_ns))
-            return;
-        read_record(&file, row, &now, &record);
-        write_record(&file, row, &now, &record);
-    }
-    if (file.fd >= 0)
-        state_close(&file);
+    flush_to(STORE_USERS, at_exit, patience_ns);
+    flush_to(STORE_TREES, at_exit, patience_ns);
 }
 
 void sharing_flush(bool at_exit)
@@ -183,13 +217,12 @@ void sharing_flush_now_and_then(int64_t stopwatch)
 
 int64_t sharing_next_ordinal(uint64_t rule_key)
 {
-    static struct state_record record;
-    struct state_file file;
-    if (!open_state(&file, CALL_PATIENCE_NS))
+    static struct shared_row shared;
+    if (!open_first_usable(&shared))
         return 0;
-    state_read(&file, rule_key, STATE_KIND_FAULT, &record);
-    uint64_t ordinal = ++record.counts[COUNT_ATTEMPTS];
-    bool is_counted = record.key == rule_key && state_write(&file, &record);
-    state_close(&file);
+    state_read(&shared.file, rule_key, STATE_KIND_FAULT, &shared.record);
+    uint64_t ordinal = ++shared.record.counts[COUNT_ATTEMPTS];
+    bool is_counted = shared.record.key == rule_key && state_write(&shared.file, &shared.record);
+    state_close(&shared.file);
     return is_counted ? (int64_t)(ordinal & INT64_MAX) : 0;
 }

@@ -8,15 +8,29 @@
 #include "policy/tally.h"
 #include "shim/runtime/state_file.h"
 
+/*
+ * Set by `retryshim run` to a second state file, which holds the counts of its process tree alone.
+ * It may be out of reach, or gone before we are, so it is never created or complained of.
+ */
+#define TREE_STATE_VARIABLE "RETRYSHIM_TREE_STATE"
+
+/* Counts go to both. Pauses and the counts of fault rules live in the first that can be used. */
+enum store {
+    STORE_USERS,
+    STORE_TREES
+};
+
 /* One row's record, held under the file's lock. */
 struct shared_row {
+    enum store store;
     struct state_file file;
     struct state_record record;
     struct tally_row *row;
     struct health *health; /* NULL if the row's health is not shared */
 };
 
-/* Needs no lock. */
+/* These two need no lock. The first follows settings_load. */
+void sharing_start(char *const *environment);
 bool sharing_is_on(void);
 
 /* Replaces `health` with what all processes know. If it returns true, sharing_end must follow. */

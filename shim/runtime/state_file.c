@@ -60,7 +60,8 @@ static enum state_problem check_header(int fd, enum state_access access)
 bool state_open(struct state_file *file, const char *path, enum state_access access,
                 int64_t patience_ns)
 {
-    int flags = O_NOFOLLOW | (access == STATE_UPDATE ? O_RDWR | O_CREAT : O_RDONLY);
+    int flags = O_NOFOLLOW | (access == STATE_READ ? O_RDONLY : O_RDWR) |
+                (access == STATE_CREATE_OR_UPDATE ? O_CREAT : 0);
     *file = (struct state_file){.fd = kernel_open(path, flags, 0600)};
     struct file_status status;
     if (file->fd < 0)
@@ -158,6 +159,18 @@ void state_read(struct state_file *file, uint64_t key, uint32_t kind, struct sta
         memcpy(record->destination, OTHER_DESTINATIONS, sizeof OTHER_DESTINATIONS);
 }
 
+void state_record_add(struct state_record *record, uint64_t key, const struct report_row *row)
+{
+    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+        record->counts[count] += row->counts[count];
+    if (record->key == key)
+        span_copy(span_of(row->destination), record->destination, sizeof record->destination);
+    record->last_error = row->last_error ? row->last_error : record->last_error;
+    record->unretried = row->unretried ? row->unretried : record->unretried;
+    record->pid = (uint32_t)row->pid;
+    span_copy(span_of(row->program), record->program, sizeof record->program);
+}
+
 bool state_write(struct state_file *file, struct state_record *record)
 {
     record->checksum = checksum_of(record);
@@ -176,6 +189,13 @@ static void make_printable(char *string, size_t size)
             *string = '?';
 }
 
+/* The table is mostly holes, and writers wait while it is read. */
+static uint64_t skip_hole(int fd, uint64_t slot)
+{
+    off_t data = lseek(fd, position_of(slot), SEEK_DATA);
+    return data < 0 ? slot : (uint64_t)data / STATE_RECORD_SIZE;
+}
+
 size_t state_visit(struct state_file *file,
                    void (*visit)(void *context, const struct state_record *record), void *context)
 {
@@ -183,7 +203,7 @@ size_t state_visit(struct state_file *file,
     size_t damaged = 0;
     for (uint64_t slot = 0; slot < FIRST_HASHED_SLOT + STATE_SLOTS &&
                             read_slots(file->fd, slot, batch, RECORDS_IN_A_BATCH);
-         slot += RECORDS_IN_A_BATCH)
+         slot = skip_hole(file->fd, slot + RECORDS_IN_A_BATCH))
         for (struct state_record *record = batch + (slot == 0); record < batch + RECORDS_IN_A_BATCH;
              record++) {
             if (is_unused(record))

@@ -56,10 +56,11 @@ struct state_file {
 
 enum state_access {
     STATE_READ,
-    STATE_UPDATE
+    STATE_UPDATE,
+    STATE_CREATE_OR_UPDATE
 };
 
-/* Opens and locks; STATE_UPDATE also creates. Signals must be held while updating. */
+/* Opens and locks. Signals must be held while updating. */
 bool state_open(struct state_file *file, const char *path, enum state_access access,
                 int64_t patience_ns);
 void state_close(struct state_file *file);
@@ -70,6 +71,9 @@ void state_describe_problem(struct text *text, const struct state_file *file);
  * the kind's other destinations instead, whose key differs.
  */
 void state_read(struct state_file *file, uint64_t key, uint32_t kind, struct state_record *record);
+
+/* Adds the counts of `row` to the record that was last read, and takes its other fields. */
+void state_record_add(struct state_record *record, uint64_t key, const struct report_row *row);
 
 /* Stores the record that was last read. */
 bool state_write(struct state_file *file, struct state_record *record);

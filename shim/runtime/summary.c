@@ -67,26 +67,34 @@ static void print_table_line(void *context, const char *string)
     print_line(&line);
 }
 
-static void print_as_table(size_t count)
+static void print_as_table(const struct report_row *shown, size_t count)
 {
     struct text title = text_in(line_buffer, sizeof line_buffer);
     log_add_prefix(&title);
     text_add(&title, "statistics");
     print_line(&title);
-    report_table(rows, count, (struct line_sink){print_table_line, NULL});
+    report_table(shown, count, (struct line_sink){print_table_line, NULL});
 }
 
-static void print_as_json(size_t count)
+static void print_as_json(const struct report_row *shown, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct text line = text_in(line_buffer, sizeof line_buffer);
-        report_json_row(&line, &rows[i]);
+        report_json_row(&line, &shown[i]);
         line.length--;
         text_add(&line, ",\"event\":\"statistics\",\"not_retried\":");
-        text_add_json(&line, reason_text(rows[i].unretried));
+        text_add_json(&line, reason_text(shown[i].unretried));
         text_add_char(&line, '}');
         print_line(&line);
     }
+}
+
+void summary_print_rows(const struct report_row *shown, size_t count)
+{
+    if (settings.environment.options.log_format == LOG_FORMAT_JSON)
+        print_as_json(shown, count);
+    else
+        print_as_table(shown, count);
 }
 
 void summary_print_table(void)
@@ -96,10 +104,7 @@ void summary_print_table(void)
         return;
     has_unprinted_events = false;
     table_was_printed = true;
-    if (settings.environment.options.log_format == LOG_FORMAT_JSON)
-        print_as_json(read_rows());
-    else
-        print_as_table(read_rows());
+    summary_print_rows(rows, read_rows());
 }
 
 static bool append_line(int fd, struct text *line)

@@ -1,7 +1,7 @@
 /* What a process says about itself at the end: the table, the report and the state. */
 #pragma once
 
-#include <stdbool.h>
+#include "policy/counts.h"
 
 /* Something was retried or injected, so RETRY_STATS=auto has a table to print. */
 void summary_note_event(void);
@@ -11,6 +11,9 @@ bool summary_table_is_due(void);
 bool summary_is_due(void);
 
 void summary_print_table(void);
+
+/* The same table, of any rows. */
+void summary_print_rows(const struct report_row *shown, size_t count);
 
 /* Does nothing the second time. */
 void summary_finish(void);
