@@ -27,6 +27,11 @@ $(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS)
 $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
 	-fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
 
+# The wrappers define libc's plain names, which these macros would redirect, and get NULL pointers
+# that libc's prototypes rule out.
+$(SHIM_OBJECTS): ALL_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS \
+	-fno-delete-null-pointer-checks -fno-plt
+
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<

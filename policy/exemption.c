@@ -29,6 +29,8 @@ enum reason destination_exemption(const struct destination *destination,
                                   const struct circumstances *circumstances,
                                   const struct policy *policy, enum match match)
 {
+    if (destination->is_unix && destination->kind == CALL_CONNECT && match < MATCH_NAMED)
+        return REASON_UNNAMED_PATH;
     if (!destination->has_address || match == MATCH_ADDRESS)
         return REASON_NONE;
     if (match < MATCH_NAMED && address_is_link_local(&destination->address))

@@ -16,7 +16,9 @@ enum match rule_match(const struct rule *rule, const struct destination *destina
     if (!(rule->calls & call_kind_bit(destination->kind)) ||
         (rule->programs && !program_matches(rule->programs, program)))
         return MATCH_NONE;
-    enum match closest = rule->target_count == 0 ? MATCH_BROAD : MATCH_NONE;
+    /* Programs probe unix paths expecting failure, so only a fault that names one strikes it. */
+    bool needs_naming = rule->is_fault && destination->is_unix && destination->kind == CALL_CONNECT;
+    enum match closest = rule->target_count == 0 && !needs_naming ? MATCH_BROAD : MATCH_NONE;
     for (size_t i = 0; i < rule->target_count; i++) {
         enum match match = target_match(&rule->targets[i], destination);
         if (match > closest)

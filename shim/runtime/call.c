@@ -77,6 +77,7 @@ void call_begin_attempt(struct call *call, int64_t now_ns)
     stop_waiting(call, now_ns);
     call->row->counts[COUNT_ATTEMPTS]++;
     call->attempt_is_injected = false;
+    call->is_admitted = false;
     call->refusals = 0;
 }
 
@@ -189,13 +190,14 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
 bool call_admit(struct call *call, int64_t now_ns)
 {
     struct retry *retry = &call->retry;
-    if (now_ns < retry->due_ns)
-        return false;
+    if (call->is_admitted || now_ns < retry->due_ns)
+        return call->is_admitted;
     struct health *health = health_find(&ledger_health, call->health_key);
     retry->due_ns = rate_admit(health, retry, &call->refusals, now_ns, process_random());
-    if (retry->due_ns > now_ns)
+    call->is_admitted = retry->due_ns <= now_ns;
+    if (!call->is_admitted)
         call_log_long_wait(call, now_ns);
-    return retry->due_ns <= now_ns;
+    return call->is_admitted;
 }
 
 void call_give_up(struct call *call, enum reason reason, int64_t now_ns)

@@ -25,6 +25,7 @@ struct call {
     int refusals;
     int64_t waiting_since_ns; /* 0 during an attempt */
     bool is_open;
+    bool is_admitted;
     bool attempt_is_injected; /* its failure is a fault rule's */
     bool is_eventful;         /* something was retried or injected */
     bool has_warned;

@@ -21,15 +21,23 @@ static unsigned calls_touched_by_layer(const struct policy_layer *layer)
     return layer_sets(layer, KEY_ATTEMPT_TIMEOUT) ? call_kind_bit(CALL_CONNECT) : 0;
 }
 
+static unsigned calls_touched_by_rule(const struct rule *rule)
+{
+    if (rule->is_fault)
+        return rule->calls;
+    for (size_t i = 0; i < rule->target_count; i++)
+        if (rule->targets[i].type == TARGET_UNIX)
+            return call_kind_bit(CALL_CONNECT);
+    return calls_touched_by_layer(&rule->layer);
+}
+
 void care_review_settings(bool has_chores)
 {
     unsigned flags = calls_touched_by_layer(&settings.environment.general) |
                      calls_touched_by_layer(&settings.environment.per_call[CALL_CONNECT]);
     for (struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT; rules++)
-        for (size_t i = 0; i < rules->count; i++) {
-            const struct rule *rule = &rules->each[i];
-            flags |= rule->is_fault ? rule->calls : calls_touched_by_layer(&rule->layer);
-        }
+        for (size_t i = 0; i < rules->count; i++)
+            flags |= calls_touched_by_rule(&rules->each[i]);
     if (hooks_are_loaded() || log_wants(LOG_LEVEL_DEBUG))
         flags |= CARE_OBSERVED;
     rules_version++;
@@ -45,8 +53,9 @@ static bool find_out(const struct destination *destination)
                 rule_match(&rules->each[i], destination, query.program) != MATCH_NONE)
                 return true;
     struct policy policy;
-    policy_resolve(&settings, &query, &policy, NULL);
-    return destination->kind == CALL_CONNECT && policy.attempt_timeout_ns != OFF;
+    enum match match = policy_resolve(&settings, &query, &policy, NULL);
+    return destination->kind == CALL_CONNECT &&
+           (destination->is_unix ? match >= MATCH_NAMED : policy.attempt_timeout_ns != OFF);
 }
 
 bool care_is_needed(const struct destination *destination)

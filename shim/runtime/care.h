@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 enum {
-    /* The low bits are those of call_kind_bit: some fault or attempt_timeout may concern it. */
+    /* The low bits are those of call_kind_bit: care_is_needed may be true for it. */
     CARE_OBSERVED = 1 << CALL_KIND_COUNT, /* hooks or the debug log want successes too */
     CARE_CHORES = CARE_OBSERVED << 1,     /* complaints to print, or a file to follow */
 };
@@ -26,7 +26,10 @@ static inline bool care_observes_successes(void)
     return atomic_load_explicit(&care_flags, memory_order_relaxed) & CARE_OBSERVED;
 }
 
-/* Whether a fault or an attempt_timeout applies here. Takes the lock when it has to find out. */
+/*
+ * Whether a fault or an attempt_timeout applies here, or a rule names this unix path. Takes the
+ * lock when it has to find out.
+ */
 bool care_is_needed(const struct destination *destination);
 
 /* After the rules have changed. */

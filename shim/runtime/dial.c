@@ -31,7 +31,7 @@ static void leave_idle(struct dial *dial)
  */
 static void fail(struct dial *dial)
 {
-    if (dial->is_held)
+    if (dial->is_held || dial->answers_at_once)
         leave_idle(dial);
     else
         parking_fail_socket(&dial->parking, dial->fd, &dial->target);
@@ -44,6 +44,7 @@ static void rest(struct dial *dial, int64_t now_ns)
 {
     dial->was_disturbed = true;
     dial->is_ringing = false;
+    dial->answers_at_once = false;
     if (dial->is_held)
         leave_idle(dial);
     else
@@ -113,6 +114,7 @@ static void watch_handshake(struct dial *dial, int64_t now_ns)
 static void follow_connect(struct dial *dial, int result, int64_t now_ns)
 {
     enter(dial, DIAL_CONNECTING, dial->cut_ns);
+    dial->answers_at_once &= result != EINPROGRESS;
     if (result == EINPROGRESS)
         watch_handshake(dial, now_ns);
     else if (result == 0)
@@ -124,6 +126,7 @@ static void follow_connect(struct dial *dial, int result, int64_t now_ns)
 static void make_attempt(struct dial *dial, int injected_error, int64_t now_ns)
 {
     if (injected_error != 0) {
+        dial->answers_at_once = false;
         end_attempt(dial, injected_error, now_ns);
         return;
     }
@@ -236,6 +239,12 @@ void dial_advance(struct dial *dial, int64_t now_ns)
     finish_if_unparked(dial, now_ns);
 }
 
+bool dial_postpone(struct dial *dial, int64_t now_ns)
+{
+    return dial->phase == DIAL_WAITING && !rest_is_over(dial, now_ns) &&
+           parking_lasts_until(&dial->parking, dial->wake_ns);
+}
+
 void dial_advance_for_reader(struct dial *dial, int64_t now_ns)
 {
     bool has_failed = !dial->is_held && !dial->is_ringing && !dial_has_ended(dial) &&
@@ -275,6 +284,8 @@ void dial_start(struct dial *dial, int64_t now_ns)
 void dial_adopt(struct dial *dial, int result, int64_t now_ns)
 {
     open_call(dial);
+    if (dial->first_failure_stands)
+        call_exempt(&dial->call, REASON_UNSEEN_WAIT);
     note_attempt_began(dial, dial->call.retry.started_ns);
     /* The kernel applies the program's own limit to the program's own attempt. */
     if (dial->cut_ns == dial->limit_ns)

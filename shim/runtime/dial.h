@@ -38,6 +38,8 @@ struct dial {
     struct tuning tuning;
     connect_function *connect_by; /* for real attempts; NULL asks the kernel directly */
     bool is_held;
+    bool first_failure_stands; /* the program has seen it already */
+    bool answers_at_once; /* the program is inside connect; cleared unless that ends the call */
 
     enum dial_phase phase;
     int64_t wake_ns;    /* UNLIMITED if only an event can move it on */
@@ -58,6 +60,9 @@ void dial_start(struct dial *dial, int64_t now_ns);
 void dial_adopt(struct dial *dial, int result, int64_t now_ns);
 
 void dial_advance(struct dial *dial, int64_t now_ns);
+
+/* True if `wake_ns` could be put off without touching the socket, which spares a dial_advance. */
+bool dial_postpone(struct dial *dial, int64_t now_ns);
 
 /* The program is about to read SO_ERROR. A failure that it may have seen must now stand. */
 void dial_advance_for_reader(struct dial *dial, int64_t now_ns);

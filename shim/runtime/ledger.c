@@ -1,6 +1,7 @@
 #include "shim/runtime/ledger.h"
 
 #include "shim/runtime/lock.h"
+#include "shim/runtime/sharing.h"
 
 enum {
     SEND_COUNTERS = 32,
@@ -32,6 +33,15 @@ void ledger_note_plain_success(struct tally_row *row, uint64_t health_key)
     tally_count_plain_successes(row, 1);
     if (ledger_has_failed[CALL_CONNECT] || ledger_has_failed[CALL_GETADDRINFO])
         ledger_note_healthy(health_key);
+}
+
+void ledger_count_plain_success(const struct destination *destination, int64_t stopwatch)
+{
+    struct tally_row *row = tally_row_for(&ledger_tally, destination);
+    bool is_its_own = row->key != others_key(destination->kind);
+    ledger_note_plain_success(row,
+                              is_its_own && row->key ? row->key : destination_key(destination));
+    sharing_flush_now_and_then(stopwatch);
 }
 
 void ledger_count_plain_send(void)

@@ -14,6 +14,9 @@ extern _Atomic bool ledger_has_failed[CALL_KIND_COUNT];
  */
 void ledger_note_plain_success(struct tally_row *row, uint64_t health_key);
 
+/* The same for a call that has just ended, which may also bring the state file up to date. */
+void ledger_count_plain_success(const struct destination *destination, int64_t stopwatch);
+
 /* Ends a pause, if there is one. Takes the lock only then. */
 void ledger_note_healthy(uint64_t health_key);
 

@@ -85,6 +85,11 @@ void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns)
     borrow(parking, fd, BORROWED_USER_TIMEOUT);
 }
 
+bool parking_lasts_until(const struct parking *parking, int64_t wake_ns)
+{
+    return parking->is_parked && parking->backstop_ns >= capped_sum(wake_ns, BACKSTOP_SLACK_NS);
+}
+
 static bool is_bound_to_other_device(int fd)
 {
     char device[IF_NAMESIZE] = "";

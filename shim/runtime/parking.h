@@ -33,6 +33,8 @@ bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *t
 /* Keeps the backstop behind `wake_ns`. It also works on a real handshake, begun at `since_ns`. */
 void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns);
 
+bool parking_lasts_until(const struct parking *parking, int64_t wake_ns);
+
 /* Gives the program its options back. The handshake is left as it is. */
 void parking_end(struct parking *parking, int fd);
 

@@ -1,0 +1,6 @@
+/* connect, with retries. It returns and sets errno as connect does. */
+#pragma once
+
+#include <sys/socket.h>
+
+int connect_with_retries(int fd, const struct sockaddr *address, socklen_t length);

@@ -1,0 +1,197 @@
+#include "shim/pending_outcome.h"
+
+#include "shim/first_attempt.h"
+#include "shim/relookup.h"
+#include "shim/runtime/clock.h"
+#include "shim/runtime/lock.h"
+#include "shim/runtime/signals.h"
+
+#include <errno.h>
+
+/* A sleeper notices within this time that another thread has closed its socket or shut it down. */
+#define LONGEST_SLEEP_NS (50 * MILLISECOND)
+
+/* The sleep that knows about signals cannot watch a socket, so a handshake is looked at in steps.
+ */
+#define SHORTEST_HANDSHAKE_STEP_NS (50 * MICROSECOND)
+#define LONGEST_HANDSHAKE_STEP_NS (10 * MILLISECOND)
+
+struct waiter {
+    int fd;
+    bool is_connect;
+    int64_t limit_ns;             /* SO_SNDTIMEO or SO_RCVTIMEO; 0 if it may not wait at all */
+    int error_at_limit;           /* EAGAIN and the like */
+    const sigset_t *program_mask; /* NULL if it may not wait at all */
+    bool was_interrupted;
+
+    uint64_t identity;
+    int last_error;
+    bool follows_name;
+    int64_t wake_ns;
+    int result;
+};
+
+/* Another thread has ended the record while we slept. */
+static int result_without_record(const struct waiter *waiter)
+{
+    if (!waiter->is_connect || waiter->identity == 0)
+        return NOT_PENDING;
+    bool is_connected = socket_identity(waiter->fd) == waiter->identity &&
+                        socket_state(waiter->fd) == SOCKET_CONNECTED;
+    return is_connected ? 0 : waiter->last_error != 0 ? waiter->last_error : ECONNABORTED;
+}
+
+/* Ends the visit. An inherited socket is never disconnected: its parent may yet connect it. */
+static int take_outcome(struct pending *pending, bool is_connect)
+{
+    if (is_connect && !pending->is_inherited)
+        return pending_take_result(pending);
+    if (pending->dial.phase == DIAL_FAILED)
+        return pending_take_error(pending);
+    pending_leave(pending);
+    return NOT_PENDING;
+}
+
+static int64_t next_look_ns(const struct dial *dial, int64_t now_ns)
+{
+    int64_t step_ns = LONGEST_SLEEP_NS;
+    if (dial->phase == DIAL_CONNECTING)
+        step_ns =
+            smaller(larger((now_ns - dial->attempt_began_ns) / 16, SHORTEST_HANDSHAKE_STEP_NS),
+                    LONGEST_HANDSHAKE_STEP_NS);
+    return smaller(dial->wake_ns, now_ns + step_ns);
+}
+
+static struct pending *visit_same_socket(struct waiter *waiter)
+{
+    const struct descriptor *descriptor = descriptor_find(waiter->fd);
+    if (waiter->identity != 0 && descriptor && descriptor->identity != waiter->identity)
+        return NULL;
+    struct pending *pending = pending_visit(waiter->fd, (struct visit){0});
+    if (pending) {
+        waiter->identity = pending->identity;
+        waiter->last_error = pending->dial.call.retry.error;
+    }
+    return pending;
+}
+
+static void look_name_up_again(struct waiter *waiter)
+{
+    struct pending *pending = waiter->program_mask ? visit_same_socket(waiter) : NULL;
+    if (!pending)
+        return;
+    bool stays = pending->dial.phase != DIAL_CONNECTED;
+    pending_leave(pending);
+    if (stays)
+        relookup_if_due(&pending->dial, clock_now_ns(), waiter->program_mask);
+}
+
+/* Returns whether the waiter has its result. */
+static bool look(struct waiter *waiter)
+{
+    struct pending *pending = visit_same_socket(waiter);
+    if (!pending) {
+        waiter->result = result_without_record(waiter);
+        return true;
+    }
+    if (!waiter->was_interrupted)
+        pending_advance(pending);
+    if (dial_has_ended(&pending->dial)) {
+        waiter->result = take_outcome(pending, waiter->is_connect);
+        return true;
+    }
+    int64_t now_ns = clock_now_ns();
+    bool stops = waiter->was_interrupted || now_ns >= waiter->limit_ns;
+    /* The handshake goes on after EINTR or a time-out, and the program may poll for it next. */
+    if (stops && waiter->is_connect && waiter->program_mask)
+        dial_release(&pending->dial, now_ns);
+    waiter->result = waiter->was_interrupted ? EINTR : waiter->error_at_limit;
+    waiter->wake_ns = smaller(next_look_ns(&pending->dial, now_ns), waiter->limit_ns);
+    waiter->follows_name = pending->dial.call.retry.policy.resolve_ns != OFF;
+    pending_leave(pending);
+    return stops;
+}
+
+static int wait_for_result(struct waiter *waiter)
+{
+    /* Under a socket time-out, the kernel restarts no call. */
+    enum restart restart = waiter->limit_ns == UNLIMITED ? RESTART_AS_HANDLER_ASKS : RESTART_NEVER;
+    while (lock_enter()) {
+        if (waiter->follows_name && !waiter->was_interrupted)
+            look_name_up_again(waiter);
+        bool has_result = look(waiter);
+        lock_leave();
+        if (has_result)
+            return waiter->result;
+        waiter->was_interrupted =
+            !signals_sleep_until(waiter->wake_ns, waiter->program_mask, restart);
+    }
+    return result_without_record(waiter);
+}
+
+static int get_result(struct waiter waiter, int timeout_option, bool may_wait)
+{
+    int saved_errno = errno;
+    sigset_t program_mask;
+    if (may_wait && !socket_is_nonblocking(waiter.fd)) {
+        waiter.limit_ns = capped_sum(clock_now_ns(), socket_timeout_ns(waiter.fd, timeout_option));
+        waiter.program_mask = &program_mask;
+        signals_hold(&program_mask);
+    }
+    int result = wait_for_result(&waiter);
+    if (waiter.program_mask)
+        signals_release(&program_mask);
+    errno = saved_errno;
+    return result;
+}
+
+int pending_finish_connect(int fd, int64_t started_ns, const sigset_t *program_mask)
+{
+    struct waiter waiter = {
+        .fd = fd,
+        .is_connect = true,
+        .limit_ns = capped_sum(started_ns, socket_timeout_ns(fd, SO_SNDTIMEO)),
+        .error_at_limit = EINPROGRESS,
+        .program_mask = program_mask,
+        .identity = descriptor_find(fd)->identity,
+    };
+    return wait_for_result(&waiter);
+}
+
+int pending_connect_again(int fd)
+{
+    struct waiter waiter = {.fd = fd, .is_connect = true, .error_at_limit = EALREADY};
+    return get_result(waiter, SO_SNDTIMEO, true);
+}
+
+/*
+ * The EAGAIN is ours, not the kernel's: a real call could land between another thread's disconnect
+ * and its next connect, and raise SIGPIPE.
+ */
+int pending_before_io(int fd, enum direction direction, int flags)
+{
+    if (descriptor_watch(descriptor_find(fd)) != WATCH_PENDING)
+        return 0;
+    int result = get_result((struct waiter){.fd = fd, .error_at_limit = EAGAIN},
+                            direction == DIRECTION_SEND ? SO_SNDTIMEO : SO_RCVTIMEO,
+                            !(flags & (MSG_DONTWAIT | MSG_ERRQUEUE)));
+    return result == NOT_PENDING ? 0 : result;
+}
+
+bool pending_after_first_io(int fd, int error)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (error == 0 && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
+        first_attempt_succeeded(descriptor);
+    if (error == 0 || error == EAGAIN || error == EINTR ||
+        descriptor_watch(descriptor) != WATCH_FIRST_ATTEMPT || !lock_enter())
+        return false;
+    struct pending *pending = pending_visit(fd, (struct visit){.consumed_error = error});
+    bool starts_over = pending && !pending->is_inherited && pending->dial.call.retry.error != 0;
+    if (pending && pending->is_inherited)
+        pending_end(pending);
+    else if (pending)
+        pending_leave(pending);
+    lock_leave();
+    return starts_over;
+}

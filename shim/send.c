@@ -1,0 +1,185 @@
+#include "shim/send.h"
+
+#include "shim/blocking.h"
+#include "shim/known_names.h"
+#include "shim/lookup.h"
+#include "shim/pending_outcome.h"
+#include "shim/runtime/clock.h"
+#include "shim/runtime/kernel.h"
+#include "shim/runtime/runtime.h"
+#include "shim/send_faults.h"
+
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+
+/* In place of a result: the connect beneath has failed, and is being retried. */
+enum {
+    SEND_STARTS_OVER = -2
+};
+
+struct sending {
+    struct outgoing outgoing;
+    bool continues_datagram; /* its earlier pieces were sent with MSG_MORE */
+    bool is_stream;
+    ssize_t sent;
+};
+
+/* A send that would block has not failed, and one with bad arguments is not about the network. */
+static bool is_failure(int error)
+{
+    static const int others[] = {EAGAIN, EINTR, EINPROGRESS, EBADF, ENOTSOCK, EFAULT, EINVAL, 0};
+    return !error_is_among(error, others);
+}
+
+/* False if the call names no peer. */
+static bool read_named_peer(const struct outgoing *outgoing, struct destination *destination)
+{
+    destination_init(destination, CALL_SEND);
+    bool has_header =
+        outgoing->form == FORM_MESSAGE || (outgoing->form == FORM_MESSAGES && outgoing->count > 0);
+    const struct msghdr *header = has_header ? outgoing->data : NULL;
+    return header ? destination_set_sockaddr(destination, header->msg_name, header->msg_namelen)
+                  : destination_set_sockaddr(destination, outgoing->to, outgoing->to_length);
+}
+
+static void read_destination(const struct outgoing *outgoing, struct destination *destination)
+{
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof peer;
+    if (!read_named_peer(outgoing, destination) &&
+        getpeername(outgoing->fd, (struct sockaddr *)&peer, &length) == 0)
+        destination_set_sockaddr(destination, (struct sockaddr *)&peer, length);
+    known_names_recall(destination, known_names_hint);
+}
+
+/*
+ * Each peer has a breaker of its own, so that one that is unreachable stops costing time while the
+ * others succeed. A connected socket's number stands for its peer, which costs no system call.
+ */
+static uint64_t health_key_of(const struct outgoing *outgoing)
+{
+    struct destination peer;
+    return read_named_peer(outgoing, &peer) ? destination_key(&peer)
+                                            : hash_mix(CALL_SEND, (uint64_t)outgoing->fd) | 1;
+}
+
+/* A failed corked send discards its earlier pieces; the others may have queued their data. */
+static bool is_unrepeatable(const struct sending *sending)
+{
+    int fd = sending->outgoing.fd;
+    if (sending->outgoing.flags & (MSG_MORE | MSG_ZEROCOPY | MSG_FASTOPEN))
+        return true;
+    if (sending->is_stream)
+        return kernel_option(fd, IPPROTO_TCP, TCP_CORK) ||
+               kernel_option(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT);
+    return sending->continues_datagram || kernel_option(fd, IPPROTO_UDP, UDP_CORK);
+}
+
+static int attempt(void *context, const struct fault *fault)
+{
+    struct sending *sending = context;
+    const struct outgoing *outgoing = &sending->outgoing;
+    sending->sent = fault->failure != 0 ? send_with_fault(outgoing, sending->is_stream, fault)
+                                        : outgoing->transmit(outgoing);
+    return sending->sent >= 0 ? 0 : errno;
+}
+
+static bool can_fail_with(void *context, int failure)
+{
+    const struct sending *sending = context;
+    return send_can_fail_with(&sending->outgoing, sending->is_stream, failure);
+}
+
+/* Goes on from an attempt that ended with `error`, or makes the first. */
+__attribute__((noinline)) static ssize_t retry(struct sending *sending, int error, int entry_errno)
+{
+    const struct outgoing *outgoing = &sending->outgoing;
+    int type = kernel_option(outgoing->fd, SOL_SOCKET, SO_TYPE);
+    sending->is_stream = type == SOCK_STREAM;
+    struct blocking_call blocking = {
+        .call.retry.circumstances = {sending->is_stream, is_unrepeatable(sending), false, false},
+        .call.retry.started_ns = clock_now_ns(),
+        .call.health_key = health_key_of(outgoing),
+        .traits.is_udp = kernel_option(outgoing->fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP,
+        .traits.is_nonblocking =
+            (outgoing->flags & MSG_DONTWAIT) || socket_is_nonblocking(outgoing->fd),
+        .fd = outgoing->fd,
+        .entry_errno = entry_errno,
+        .attempt = attempt,
+        .can_fail_with = can_fail_with,
+        .context = sending,
+    };
+    read_destination(outgoing, &blocking.call.retry.destination);
+    /* A write can be to a file that has taken the number of a socket that was closed unseen. */
+    if (type != 0)
+        error = blocking_run(&blocking, error);
+    else if (error == ATTEMPT_NOT_MADE)
+        error = attempt(sending, &(struct fault){0});
+    errno = error == 0 ? entry_errno : error;
+    return error == 0 ? sending->sent : -1;
+}
+
+ssize_t send_after_failure(struct outgoing outgoing, int entry_errno)
+{
+    if (!is_failure(errno) || lookup_is_under_way())
+        return -1;
+    return retry(&(struct sending){.outgoing = outgoing}, errno, entry_errno);
+}
+
+static bool needs_care(const struct outgoing *outgoing)
+{
+    if (!care_may_be_needed(CALL_SEND))
+        return false;
+    struct destination destination;
+    read_destination(outgoing, &destination);
+    return care_is_needed(&destination);
+}
+
+static ssize_t send_connected(struct sending *sending, int entry_errno)
+{
+    const struct outgoing *outgoing = &sending->outgoing;
+    bool is_first_attempt = descriptor_is_watched(descriptor_find(outgoing->fd));
+    if (!is_first_attempt && needs_care(outgoing))
+        return retry(sending, ATTEMPT_NOT_MADE, entry_errno);
+    errno = entry_errno;
+    int error = attempt(sending, &(struct fault){0});
+    if (is_first_attempt && pending_after_first_io(outgoing->fd, error))
+        return SEND_STARTS_OVER;
+    if (error != 0 ? is_failure(error) : care_observes_successes())
+        return retry(sending, error, entry_errno);
+    if (error == 0)
+        ledger_count_plain_send();
+    if (error == 0 && ledger_has_failed[CALL_SEND])
+        ledger_note_healthy(health_key_of(outgoing));
+    return sending->sent;
+}
+
+static void note_cork(int fd, bool is_corked)
+{
+    struct descriptor *descriptor = is_corked ? descriptor_claim(fd) : descriptor_find(fd);
+    if (!descriptor || descriptor->is_corked == is_corked)
+        return;
+    descriptor->is_corked = is_corked;
+    descriptor->has_notes = true;
+}
+
+ssize_t send_with_care(struct outgoing outgoing)
+{
+    if (lookup_is_under_way())
+        return outgoing.transmit(&outgoing);
+    int entry_errno = errno;
+    runtime_do_chores();
+    const struct descriptor *descriptor = descriptor_find(outgoing.fd);
+    struct sending sending = {outgoing, descriptor && descriptor->is_corked, false, 0};
+    ssize_t sent;
+    do {
+        int error = pending_before_io(outgoing.fd, DIRECTION_SEND, outgoing.flags);
+        if (error != 0) {
+            errno = error;
+            return -1;
+        }
+    } while ((sent = send_connected(&sending, entry_errno)) == SEND_STARTS_OVER);
+    if (sent >= 0)
+        note_cork(outgoing.fd, outgoing.flags & MSG_MORE);
+    return sent;
+}

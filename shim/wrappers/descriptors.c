@@ -1,0 +1,140 @@
+/* The calls that close and duplicate descriptors. */
+#include "shim/lifecycle.h"
+#include "shim/pending_calls.h"
+#include "shim/real.h"
+#include "shim/runtime/kernel.h"
+
+#include <errno.h>
+#include <stdarg.h>
+
+static inline bool is_known(const struct descriptor *descriptor)
+{
+    return descriptor && (descriptor_watch(descriptor) != WATCH_NONE ||
+                          atomic_load_explicit(&descriptor->has_notes, memory_order_relaxed));
+}
+
+__attribute__((noinline)) static void forget(int fd, struct descriptor *descriptor)
+{
+    if (descriptor_is_watched(descriptor))
+        pending_before_close(fd);
+    /* If it is still watched, we are a vfork child, and the entry is our parent's. */
+    if (descriptor_is_watched(descriptor))
+        return;
+    descriptor_set_idle_watch(descriptor, WATCH_NONE);
+    descriptor_clear_notes(descriptor);
+}
+
+static inline void forget_if_known(int fd)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (is_known(descriptor))
+        forget(fd, descriptor);
+}
+
+static inline void before_close(int fd)
+{
+    if (fd == STDERR_FILENO)
+        shim_before_closing_stderr();
+    forget_if_known(fd);
+}
+
+EXPORT int close(int fd)
+{
+    before_close(fd);
+    return REAL(close)(fd);
+}
+
+EXPORT int fclose(FILE *stream)
+{
+    int saved_errno = errno;
+    if (stream)
+        before_close(fileno(stream));
+    errno = saved_errno;
+    return REAL(fclose)(stream);
+}
+
+static int after_dup(int old_fd, int new_fd)
+{
+    if (new_fd < 0 || new_fd == old_fd)
+        return new_fd;
+    forget_if_known(new_fd);
+    enum watch watch = descriptor_watch(descriptor_find(old_fd));
+    if (watch >= WATCH_FIRST_ATTEMPT)
+        pending_after_dup(old_fd, new_fd);
+    else if (watch != WATCH_NONE)
+        descriptor_set_idle_watch(descriptor_claim(new_fd), watch);
+    return new_fd;
+}
+
+EXPORT int dup(int fd)
+{
+    return after_dup(fd, REAL(dup)(fd));
+}
+
+/* A connect on the target ends first, so that no attempt can land on its replacement. */
+static bool before_replacing(int old_fd, int new_fd)
+{
+    int saved_errno = errno;
+    if (old_fd != new_fd && descriptor_is_watched(descriptor_find(new_fd)) &&
+        kernel_fcntl(old_fd, F_GETFD, 0) >= 0)
+        forget_if_known(new_fd);
+    errno = saved_errno;
+    return new_fd == STDERR_FILENO && shim_before_replacing_stderr();
+}
+
+static int after_replacing(int old_fd, int result, bool redirects_stderr)
+{
+    if (redirects_stderr)
+        shim_after_replacing_stderr();
+    return after_dup(old_fd, result);
+}
+
+EXPORT int dup2(int old_fd, int new_fd)
+{
+    bool redirects_stderr = before_replacing(old_fd, new_fd);
+    return after_replacing(old_fd, REAL(dup2)(old_fd, new_fd), redirects_stderr);
+}
+
+EXPORT int dup3(int old_fd, int new_fd, int flags)
+{
+    bool redirects_stderr = before_replacing(old_fd, new_fd);
+    return after_replacing(old_fd, REAL(dup3)(old_fd, new_fd, flags), redirects_stderr);
+}
+
+/* Like libc, this reads one word of argument whether or not the command has one. */
+static int control(__typeof__(&fcntl) real, int fd, int command, va_list arguments)
+{
+    int result = real(fd, command, va_arg(arguments, void *));
+    return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? after_dup(fd, result) : result;
+}
+
+EXPORT int fcntl(int fd, int command, ...)
+{
+    va_list arguments;
+    va_start(arguments, command);
+    int result = control(REAL(fcntl), fd, command, arguments);
+    va_end(arguments);
+    return result;
+}
+
+#ifdef __GLIBC__
+EXPORT int fcntl64(int fd, int command, ...)
+{
+    va_list arguments;
+    va_start(arguments, command);
+    int result = control(REAL(fcntl64), fd, command, arguments);
+    va_end(arguments);
+    return result;
+}
+#endif
+
+#ifdef HAS_TIME64_NAMES
+EXPORT int __fcntl_time64(int fd, int command, ...)
+{
+    va_list arguments;
+    va_start(arguments, command);
+    int result = control(REAL(__fcntl_time64), fd, command, arguments);
+    va_end(arguments);
+    return result;
+}
+#endif

@@ -1,0 +1,72 @@
+/*
+ * The epoll family. Unlike poll, a wait must look again on return even if nothing was pending when
+ * it began: another thread may have added a socket to the set meanwhile.
+ */
+#include "shim/epoll_index.h"
+#include "shim/pending_calls.h"
+#include "shim/real.h"
+#include "shim/wait_epoll.h"
+
+EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
+{
+    if (descriptor_is_watched(descriptor_find(fd)))
+        return pending_epoll_ctl(epoll_fd, operation, fd, event);
+    int result = REAL(epoll_ctl)(epoll_fd, operation, fd, event);
+    struct descriptor *descriptor = result == 0 ? descriptor_claim(fd) : NULL;
+    if (descriptor)
+        epoll_note_registration(descriptor, epoll_fd, operation == EPOLL_CTL_DEL ? NULL : event);
+    return result;
+}
+
+static inline struct wait begin(int epoll_fd, int64_t timeout_ns, const sigset_t *mask)
+{
+    epoll_note_waiter(epoll_fd);
+    return wait_begin(timeout_ns, mask);
+}
+
+static inline int finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *events,
+                         int capacity)
+{
+    return wait_is_over(&wait, ready) ? ready
+                                      : epoll_finish(wait, ready, epoll_fd, events, capacity);
+}
+
+EXPORT int epoll_wait(int epoll_fd, struct epoll_event *events, int capacity, int timeout_ms)
+{
+    struct wait wait = begin(epoll_fd, wait_timeout_from_ms(timeout_ms), NULL);
+    int ready = wait_may_forward(&wait) ? REAL(epoll_wait)(epoll_fd, events, capacity, timeout_ms)
+                                        : WAIT_NOT_BEGUN;
+    return finish(wait, ready, epoll_fd, events, capacity);
+}
+
+EXPORT int epoll_pwait(int epoll_fd, struct epoll_event *events, int capacity, int timeout_ms,
+                       const sigset_t *mask)
+{
+    struct wait wait = begin(epoll_fd, wait_timeout_from_ms(timeout_ms), mask);
+    int ready = wait_may_forward(&wait)
+                    ? REAL(epoll_pwait)(epoll_fd, events, capacity, timeout_ms, mask)
+                    : WAIT_NOT_BEGUN;
+    return finish(wait, ready, epoll_fd, events, capacity);
+}
+
+EXPORT int epoll_pwait2(int epoll_fd, struct epoll_event *events, int capacity,
+                        const struct timespec *timeout, const sigset_t *mask)
+{
+    struct wait wait = begin(epoll_fd, WAIT_TIMESPEC(timeout), mask);
+    int ready = wait_may_forward(&wait)
+                    ? REAL(epoll_pwait2)(epoll_fd, events, capacity, timeout, mask)
+                    : WAIT_NOT_BEGUN;
+    return finish(wait, ready, epoll_fd, events, capacity);
+}
+
+#ifdef HAS_TIME64_NAMES
+EXPORT int __epoll_pwait2_time64(int epoll_fd, struct epoll_event *events, int capacity,
+                                 const struct timespec64 *timeout, const sigset_t *mask)
+{
+    struct wait wait = begin(epoll_fd, WAIT_TIMESPEC(timeout), mask);
+    int ready = wait_may_forward(&wait)
+                    ? REAL(__epoll_pwait2_time64)(epoll_fd, events, capacity, timeout, mask)
+                    : WAIT_NOT_BEGUN;
+    return finish(wait, ready, epoll_fd, events, capacity);
+}
+#endif

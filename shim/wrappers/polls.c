@@ -1,0 +1,71 @@
+/* poll and ppoll. Where the count is too big, libc's own check must get to abort the program. */
+#include "shim/real.h"
+#include "shim/wait_poll.h"
+
+__attribute__((noinline)) static int poll_watched(struct pollfd *entries, nfds_t count,
+                                                  int timeout_ms)
+{
+    struct wait wait = wait_begin(wait_timeout_from_ms(timeout_ms), NULL);
+    int ready = wait_may_forward(&wait) ? REAL(poll)(entries, count, timeout_ms) : WAIT_NOT_BEGUN;
+    return poll_finish(&wait, ready, entries, count);
+}
+
+EXPORT int poll(struct pollfd *entries, nfds_t count, int timeout_ms)
+{
+    return descriptors_are_watched() ? poll_watched(entries, count, timeout_ms)
+                                     : REAL(poll)(entries, count, timeout_ms);
+}
+
+/* `real` takes `timeout`, whose type depends on the size of the program's time_t. */
+__attribute__((noinline)) static int ppoll_watched(void *real, struct pollfd *entries, nfds_t count,
+                                                   const void *timeout, int64_t timeout_ns,
+                                                   const sigset_t *mask)
+{
+    struct wait wait = wait_begin(timeout_ns, mask);
+    int ready = wait_may_forward(&wait) ? ((__typeof__(&ppoll))real)(entries, count, timeout, mask)
+                                        : WAIT_NOT_BEGUN;
+    return poll_finish(&wait, ready, entries, count);
+}
+
+EXPORT int ppoll(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
+                 const sigset_t *mask)
+{
+    if (!descriptors_are_watched())
+        return REAL(ppoll)(entries, count, timeout, mask);
+    return ppoll_watched(REAL(ppoll), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
+}
+
+#ifdef __GLIBC__
+EXPORT int __poll_chk(struct pollfd *entries, nfds_t count, int timeout_ms, size_t room)
+{
+    if (!descriptors_are_watched() || count > room / sizeof *entries)
+        return REAL(__poll_chk)(entries, count, timeout_ms, room);
+    return poll_watched(entries, count, timeout_ms);
+}
+
+EXPORT int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
+                       const sigset_t *mask, size_t room)
+{
+    if (!descriptors_are_watched() || count > room / sizeof *entries)
+        return REAL(__ppoll_chk)(entries, count, timeout, mask, room);
+    return ppoll_watched(REAL(ppoll), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
+}
+#endif
+
+#ifdef HAS_TIME64_NAMES
+EXPORT int __ppoll64(struct pollfd *entries, nfds_t count, const struct timespec64 *timeout,
+                     const sigset_t *mask)
+{
+    if (!descriptors_are_watched())
+        return REAL(__ppoll64)(entries, count, timeout, mask);
+    return ppoll_watched(REAL(__ppoll64), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
+}
+
+EXPORT int __ppoll64_chk(struct pollfd *entries, nfds_t count, const struct timespec64 *timeout,
+                         const sigset_t *mask, size_t room)
+{
+    if (!descriptors_are_watched() || count > room / sizeof *entries)
+        return REAL(__ppoll64_chk)(entries, count, timeout, mask, room);
+    return ppoll_watched(REAL(__ppoll64), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
+}
+#endif

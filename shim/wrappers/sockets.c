@@ -1,0 +1,80 @@
+/* connect, and the calls that shape or end one. */
+#include "shim/connect.h"
+#include "shim/lifecycle.h"
+#include "shim/lookup.h"
+#include "shim/pending_calls.h"
+#include "shim/real.h"
+
+EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
+{
+    if (!shim_is_active() || shim_is_supervised || lookup_is_under_way())
+        return REAL(connect)(fd, address, length);
+    return connect_with_retries(fd, address, length);
+}
+
+EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
+{
+    int result = REAL(bind)(fd, address, length);
+    struct address local;
+    uint16_t port;
+    if (result != 0 || !address_from_sockaddr(address, length, &local, &port) || port != 0)
+        return result;
+    struct descriptor *descriptor = descriptor_claim(fd);
+    if (descriptor)
+        descriptor->has_notes = descriptor->is_bound_to_any_port = true;
+    return result;
+}
+
+EXPORT int shutdown(int fd, int how)
+{
+    bool is_valid = how == SHUT_RD || how == SHUT_WR || how == SHUT_RDWR;
+    if (is_valid && descriptor_is_watched(descriptor_find(fd)))
+        pending_before_abort(fd, ABORT_SHUTDOWN);
+    return REAL(shutdown)(fd, how);
+}
+
+static int get_option(getsockopt_function *real, int fd, int level, int name, void *value,
+                      socklen_t *length)
+{
+    if (descriptor_is_watched(descriptor_find(fd)))
+        return pending_getsockopt(real, fd, level, name, value, length);
+    return real(fd, level, name, value, length);
+}
+
+static int set_option(setsockopt_function *real, int fd, int level, int name, const void *value,
+                      socklen_t length)
+{
+    if (descriptor_is_watched(descriptor_find(fd)))
+        return pending_setsockopt(real, fd, level, name, value, length);
+    enum tuned_option tuned = tuning_option_for(level, name);
+    int result = real(fd, level, name, value, length);
+    struct descriptor *descriptor =
+        result == 0 && tuned != TUNED_OPTION_COUNT ? descriptor_claim(fd) : NULL;
+    if (descriptor) {
+        descriptor->chosen_options[tuned] = tuning_read_option(fd, tuned);
+        descriptor->has_notes = true;
+    }
+    return result;
+}
+
+EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    return get_option(REAL(getsockopt), fd, level, name, value, length);
+}
+
+EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    return set_option(REAL(setsockopt), fd, level, name, value, length);
+}
+
+#ifdef HAS_TIME64_NAMES
+EXPORT int __getsockopt64(int fd, int level, int name, void *value, socklen_t *length)
+{
+    return get_option(REAL(__getsockopt64), fd, level, name, value, length);
+}
+
+EXPORT int __setsockopt64(int fd, int level, int name, const void *value, socklen_t length)
+{
+    return set_option(REAL(__setsockopt64), fd, level, name, value, length);
+}
+#endif
