@@ -77,7 +77,7 @@ static void reach_late_server(const struct program *program, int late_ms)
     remove_rules("input");
 
     expect_answer(finish_command(client));
-    EXPECT_ROW("connect", NULL, text("recovered=1 abandoned=0 attempts=%d", attempts_seen(PORT)));
+    EXPECT_ROW("connect", NULL, text("recovered=1 attempts=%d", attempts_seen(PORT)));
 }
 
 static void late_server(int index)

@@ -92,18 +92,31 @@ IN_EACH_MODE(refuse_slowly)
 IN_EACH_MODE(wait_in_new_thread)
 IN_EACH_MODE(wait_in_blocked_thread)
 
-/* As when the program registers through io_uring. */
+/* As libuv registers: through io_uring, with the descriptor as the data. */
 static void register_unseen(uint32_t mode)
 {
     slow_down_loopback();
     int epoll = new_epoll();
     int fd = begin_connect(LOOPBACK, PORT);
-    struct epoll_event event = {EPOLLOUT | mode, {.u64 = TAG}};
+    struct epoll_event event = {EPOLLOUT | mode, {.fd = fd}};
     MUST(syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, fd, &event));
-    expect_one_event(epoll, fd, mode);
+    EXPECT_EQ(epoll_wait(epoll, &event, 1, PATIENCE_MS), 1);
+    EXPECT_EQ(event.events, EPOLLOUT);
+    EXPECT_EQ(peer_port(event.data.fd), PORT);
 }
 
 IN_EACH_MODE(register_unseen)
+
+SCENARIO(event_that_cannot_be_traced_gets_the_real_error, "RETRY_DEADLINE=300ms")
+{
+    slow_down_loopback();
+    int epoll = new_epoll();
+    int fd = begin_connect(LOOPBACK, PORT);
+    struct epoll_event event = {EPOLLOUT | EPOLLET, {.u64 = TAG}};
+    MUST(syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, fd, &event));
+    EXPECT(next_events(epoll, PATIENCE_MS) & EPOLLERR);
+    EXPECT_EQ(socket_error(fd), ECONNREFUSED);
+}
 
 SCENARIO(edge_triggered_failure_arrives_once, "RETRY_ATTEMPTS=3")
 {

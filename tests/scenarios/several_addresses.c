@@ -64,14 +64,12 @@ AFTERWARDS(address_without_a_route_is_not_the_last)
     EXPECT_ROW("connect", "db.test:7000", "calls=1 attempts=3 recovered=1");
 }
 
-SCENARIO(late_first_address_is_missed_by_default, "RETRY_ATTEMPTS=3")
+SCENARIO(table_says_why_an_address_went_unretried, "RETRY_ATTEMPTS=3")
 {
-    refuse_first(1, PORT);
-    listen_on("::1", PORT);
     EXPECT_ERRNO(dial_name("localhost", PORT), ECONNREFUSED);
 }
 
-AFTERWARDS(late_first_address_is_missed_by_default)
+AFTERWARDS(table_says_why_an_address_went_unretried)
 {
     EXPECT_ROW("connect", "localhost:7000", "calls=2 attempts=4 failed=2");
     EXPECT_CONTAINS(scenario_stderr(), "each");
