@@ -93,7 +93,7 @@ static int retry(struct loop *loop, int error)
     while (error != ATTEMPT_VOID && judge(loop->blocking, error) == VERDICT_RETRY &&
            wait_for_turn(loop))
         error = make_attempt(loop);
-    call_abandon(call, clock_now_ns());
+    (error == ATTEMPT_VOID ? call_void : call_abandon)(call, clock_now_ns());
     return error == ATTEMPT_VOID ? error : call->retry.error;
 }
 

@@ -78,6 +78,7 @@ void descriptor_clear_notes(struct descriptor *descriptor)
     CLEAR(descriptor->has_notes);
     CLEAR(descriptor->is_corked);
     CLEAR(descriptor->is_bound_to_any_port);
+    CLEAR(descriptor->is_known_set);
     for (int i = 0; i < TUNED_OPTION_COUNT; i++)
         CLEAR(descriptor->chosen_options[i]);
     for (int i = 0; i < MAX_REGISTRATIONS; i++)

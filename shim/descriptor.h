@@ -36,9 +36,10 @@ enum {
 
 struct descriptor {
     _Atomic uint8_t watch;
-    _Atomic bool has_notes; /* any of the next four fields is set */
+    _Atomic bool has_notes; /* any of the next five fields is set */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
+    _Atomic bool is_known_set; /* an epoll set that the program fills through epoll_ctl */
     _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct registration registrations[MAX_REGISTRATIONS];
     _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */

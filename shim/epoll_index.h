@@ -29,6 +29,13 @@ static inline void epoll_note_waiter(int epoll_fd)
  */
 bool epoll_has_other_waiter(const struct descriptor *descriptor);
 
+static inline void epoll_note_set(int epoll_fd)
+{
+    struct descriptor *set = descriptor_claim(epoll_fd);
+    if (set && !atomic_load_explicit(&set->is_known_set, memory_order_relaxed))
+        set->has_notes = set->is_known_set = true;
+}
+
 /* A NULL event removes the registration. */
 void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
                              const struct epoll_event *event);

@@ -56,6 +56,14 @@ __attribute__((destructor)) void shim_finish(void)
     lock_leave();
 }
 
+void shim_before_exec(void)
+{
+    if (shim_state != SHIM_ACTIVE || !summary_is_due() || !lock_enter())
+        return;
+    summary_finish_and_start_over();
+    lock_leave();
+}
+
 void shim_before_closing_stderr(void)
 {
     if (shim_state != SHIM_ACTIVE || !output_goes_to_stderr() || !summary_table_is_due() ||

@@ -29,6 +29,9 @@ static inline bool shim_is_active(void)
 /* The process is ending. Makes no system call unless there is something to say. */
 void shim_finish(void);
 
+/* The program is about to be replaced, unless the exec fails. */
+void shim_before_exec(void);
+
 /* The host is closing stderr, perhaps in its exit handler, so the table cannot wait. */
 void shim_before_closing_stderr(void);
 

@@ -174,7 +174,7 @@ int pending_before_io(int fd, enum direction direction, int flags)
         return 0;
     int result = get_result((struct waiter){.fd = fd, .error_at_limit = EAGAIN},
                             direction == DIRECTION_SEND ? SO_SNDTIMEO : SO_RCVTIMEO,
-                            !(flags & (MSG_DONTWAIT | MSG_ERRQUEUE)));
+                            !(flags & MSG_DONTWAIT));
     return result == NOT_PENDING ? 0 : result;
 }
 

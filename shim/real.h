@@ -32,7 +32,8 @@ typedef unsigned mmsg_flags;
     X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
     X(poll) X(ppoll) X(select) X(pselect) \
     X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
-    X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) X(_exit)
+    X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
+    X(_exit) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve)
 
 #ifdef __GLIBC__
 #define GLIBC_SYMBOLS(X) \

@@ -22,6 +22,7 @@ struct sending {
     bool continues_datagram; /* its earlier pieces were sent with MSG_MORE */
     bool is_stream;
     ssize_t sent;
+    int error;
 };
 
 /* A send that would block has not failed, and one with bad arguments is not about the network. */
@@ -81,7 +82,9 @@ static int attempt(void *context, const struct fault *fault)
     const struct outgoing *outgoing = &sending->outgoing;
     sending->sent = fault->failure != 0 ? send_with_fault(outgoing, sending->is_stream, fault)
                                         : outgoing->transmit(outgoing);
-    return sending->sent >= 0 ? 0 : errno;
+    sending->error = sending->sent >= 0 ? 0 : errno;
+    bool is_made_up = fault->failure != 0 && sending->error == fault->failure;
+    return is_made_up || is_failure(sending->error) ? sending->error : ATTEMPT_VOID;
 }
 
 static bool can_fail_with(void *context, int failure)
@@ -115,7 +118,7 @@ __attribute__((noinline)) static ssize_t retry(struct sending *sending, int erro
         error = blocking_run(&blocking, error);
     else if (error == ATTEMPT_NOT_MADE)
         error = attempt(sending, &(struct fault){0});
-    errno = error == 0 ? entry_errno : error;
+    errno = error == 0 ? entry_errno : error == ATTEMPT_VOID ? sending->error : error;
     return error == 0 ? sending->sent : -1;
 }
 
@@ -143,9 +146,9 @@ static ssize_t send_connected(struct sending *sending, int entry_errno)
         return retry(sending, ATTEMPT_NOT_MADE, entry_errno);
     errno = entry_errno;
     int error = attempt(sending, &(struct fault){0});
-    if (is_first_attempt && pending_after_first_io(outgoing->fd, error))
+    if (is_first_attempt && pending_after_first_io(outgoing->fd, sending->error))
         return SEND_STARTS_OVER;
-    if (error != 0 ? is_failure(error) : care_observes_successes())
+    if (error != 0 ? error != ATTEMPT_VOID : care_observes_successes())
         return retry(sending, error, entry_errno);
     if (error == 0)
         ledger_count_plain_send();
@@ -170,7 +173,7 @@ ssize_t send_with_care(struct outgoing outgoing)
     int entry_errno = errno;
     runtime_do_chores();
     const struct descriptor *descriptor = descriptor_find(outgoing.fd);
-    struct sending sending = {outgoing, descriptor && descriptor->is_corked, false, 0};
+    struct sending sending = {outgoing, .continues_datagram = descriptor && descriptor->is_corked};
     ssize_t sent;
     do {
         int error = pending_before_io(outgoing.fd, DIRECTION_SEND, outgoing.flags);

@@ -26,22 +26,32 @@ static bool is_troubled(const struct epoll_event *event)
     return event->events & (EPOLLERR | EPOLLHUP);
 }
 
-/*
- * libuv registers through io_uring, with the descriptor as its data. Asking the kernel lists the
- * whole set, so it takes such a lead, and a failure, before we do.
- */
-static int find_unseen(struct epoll_set *set, const struct epoll_event *event,
-                       int fds[EPOLL_INDEX_WAYS])
+/* libuv registers through io_uring, with the descriptor as its data. */
+static bool names_unregistered_socket(const struct epoll_set *set, const struct epoll_event *event)
 {
     const struct descriptor *descriptor = descriptor_find(event->data.fd);
     struct epoll_event registered;
-    if (!descriptor_is_watched(descriptor) ||
-        epoll_find_registration(descriptor, set->fd, &registered))
-        return 0;
+    return descriptor_is_watched(descriptor) &&
+           !epoll_find_registration(descriptor, set->fd, &registered);
+}
+
+static bool is_filled_unseen(const struct epoll_set *set)
+{
+    const struct descriptor *descriptor = descriptor_find(set->fd);
+    return !descriptor || !descriptor->is_known_set;
+}
+
+/* Asking the kernel lists the whole set, so it takes a failure, and a reason to suspect one. */
+static int find_unseen(struct epoll_set *set, const struct epoll_event *event,
+                       int fds[EPOLL_INDEX_WAYS])
+{
+    bool has_lead = names_unregistered_socket(set, event);
     if (!is_troubled(event)) {
         fds[0] = event->data.fd;
-        return 1;
+        return has_lead;
     }
+    if (!has_lead && !(is_filled_unseen(set) && descriptors_are_watched()))
+        return 0;
     if (!set->has_asked_kernel && lock_enter()) {
         epoll_index_learn(set->fd);
         lock_leave();

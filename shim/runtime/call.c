@@ -206,6 +206,17 @@ void call_give_up(struct call *call, enum reason reason, int64_t now_ns)
     end(call, RETRYSHIM_FAILED, &(struct hook_attempt){now_ns, call->attempt_is_injected, NULL});
 }
 
+void call_void(struct call *call, int64_t now_ns)
+{
+    if (call->is_eventful || call->generation != process.generation) {
+        call_abandon(call, now_ns);
+        return;
+    }
+    call->is_open = false;
+    call->row->open_calls--;
+    call->row->counts[COUNT_ATTEMPTS]--;
+}
+
 void call_abandon(struct call *call, int64_t now_ns)
 {
     if (call->is_open)

@@ -68,5 +68,8 @@ bool call_admit(struct call *call, int64_t now_ns);
 /* Ends the call between attempts, as a failure with its last error. */
 void call_give_up(struct call *call, enum reason reason, int64_t now_ns);
 
+/* The attempt said nothing about the network. If nothing else happened, there was no call. */
+void call_void(struct call *call, int64_t now_ns);
+
 /* The program stopped waiting. Does nothing if the call has ended. */
 void call_abandon(struct call *call, int64_t now_ns);

@@ -110,6 +110,11 @@ ssize_t kernel_sendto(int fd, const void *buffer, size_t size, const void *addre
                    (long)length);
 }
 
+bool kernel_discard_queued_error(int fd)
+{
+    return syscall(SYS_recvfrom, fd, NULL, 0UL, MSG_ERRQUEUE | MSG_DONTWAIT, NULL, NULL) >= 0;
+}
+
 bool kernel_getsockopt(int fd, int level, int name, void *value, socklen_t size)
 {
     return syscall(SYS_getsockopt, fd, level, name, value, &size) == 0;

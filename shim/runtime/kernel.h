@@ -45,6 +45,10 @@ int kernel_bind(int fd, const struct sockaddr *address, socklen_t length);
 void kernel_shutdown(int fd);
 ssize_t kernel_sendto(int fd, const void *buffer, size_t size, const void *address,
                       socklen_t length);
+
+/* False if there was none. */
+bool kernel_discard_queued_error(int fd);
+
 bool kernel_getsockopt(int fd, int level, int name, void *value, socklen_t size);
 
 /* An int option, or 0 if the socket has none such. */

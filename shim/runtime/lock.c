@@ -32,6 +32,8 @@ bool lock_enter(void)
 
 void lock_leave(void)
 {
+    if (!lock_is_mine)
+        return;
     struct thread_state state = holder;
     pthread_mutex_unlock(&mutex);
     lock_is_mine = false;

@@ -15,7 +15,7 @@ extern _Thread_local bool lock_is_mine;
  */
 bool lock_enter(void);
 
-/* Puts errno back as it was at lock_enter. */
+/* Puts errno back as it was at lock_enter. Does nothing if that failed. */
 void lock_leave(void);
 
 void lock_reset_after_fork(void);

@@ -127,6 +127,9 @@ bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *t
     parking_set_backstop(parking, fd, wake_ns);
     bool is_deaf = borrow(parking, fd, BORROWED_MIN_TTL) &&
                    (target->any.sa_family == AF_INET || borrow(parking, fd, BORROWED_MIN_HOPS));
+    /* Under IP_RECVERR, the failed attempt's ICMP errors would keep raising POLLERR. */
+    while (kernel_discard_queued_error(fd))
+        continue;
     socket_disconnect(fd);
     parking->is_parked = has_dead_end && is_deaf &&
                          socket_start_connect(fd, NULL, &dead_end) == EINPROGRESS &&

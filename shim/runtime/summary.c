@@ -169,6 +169,13 @@ void summary_finish(void)
     is_finished = true;
 }
 
+void summary_finish_and_start_over(void)
+{
+    summary_finish();
+    ledger_start_over();
+    summary_reset_after_fork();
+}
+
 void summary_reset_after_fork(void)
 {
     has_unprinted_events = false;

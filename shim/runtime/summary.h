@@ -18,4 +18,7 @@ void summary_print_rows(const struct report_row *shown, size_t count);
 /* Does nothing the second time. */
 void summary_finish(void);
 
+/* Before an exec. Should that fail, the process counts on from zero. */
+void summary_finish_and_start_over(void);
+
 void summary_reset_after_fork(void);

@@ -9,6 +9,7 @@
 
 EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
+    epoll_note_set(epoll_fd);
     if (descriptor_is_watched(descriptor_find(fd)))
         return pending_epoll_ctl(epoll_fd, operation, fd, event);
     int result = REAL(epoll_ctl)(epoll_fd, operation, fd, event);

@@ -20,3 +20,33 @@ EXPORT void _Exit(int status)
 {
     leave(status);
 }
+
+EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    shim_before_exec();
+    return REAL(execve)(path, arguments, environment);
+}
+
+EXPORT int execv(const char *path, char *const arguments[])
+{
+    shim_before_exec();
+    return REAL(execv)(path, arguments);
+}
+
+EXPORT int execvp(const char *file, char *const arguments[])
+{
+    shim_before_exec();
+    return REAL(execvp)(file, arguments);
+}
+
+EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
+{
+    shim_before_exec();
+    return REAL(execvpe)(file, arguments, environment);
+}
+
+EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
+{
+    shim_before_exec();
+    return REAL(fexecve)(fd, arguments, environment);
+}

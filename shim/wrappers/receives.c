@@ -30,10 +30,14 @@ static bool receiving_goes_on(struct receiving *receiving)
 {
     if (!receiving->has_begun)
         receiving->entry_errno = errno;
-    else if (!pending_after_first_io(receiving->fd, receiving->result < 0 ? errno : 0))
+    else if ((receiving->flags & MSG_ERRQUEUE) ||
+             !pending_after_first_io(receiving->fd, receiving->result < 0 ? errno : 0))
         return false;
     receiving->has_begun = true;
     receiving->result = -1;
+    /* The error queue can be read in any state, and says nothing about the connect. */
+    if (receiving->flags & MSG_ERRQUEUE)
+        return true;
     int error = pending_before_io(receiving->fd, DIRECTION_RECEIVE, receiving->flags);
     errno = error != 0 ? error : receiving->entry_errno;
     return error == 0;
