@@ -39,7 +39,6 @@ OUTAGE_SCENARIO(lookup_outlasts_servfail, DNS_SERVFAIL)
 
 SCENARIO(lookup_gives_up_with_the_real_error, "RETRY_ATTEMPTS=3")
 {
-    leave_out_if(!ON_GLIBC, "musl reports REFUSED only after its own time-out and repeats");
     struct dns *dns = start_dns((struct dns_plan){.fault = DNS_REFUSED});
     EXPECT_EQ(look_up(NAME "."), EAI_AGAIN);
     EXPECT_EQ(dns->queries, 3);
