@@ -1,6 +1,7 @@
 /* A registration holds through the retries, whatever its mode, its timing and its thread. */
 #include "tests/support/scenario.h"
 
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 /* Over loopback a refusal beats connect's return. A slow link brings it to the wait instead. */
@@ -96,7 +97,7 @@ IN_EACH_MODE(wait_in_blocked_thread)
 static void register_unseen(uint32_t mode)
 {
     slow_down_loopback();
-    int epoll = new_epoll();
+    int epoll = epoll_watching(MUST(eventfd(0, 0)), EPOLLIN);
     int fd = begin_connect(LOOPBACK, PORT);
     struct epoll_event event = {EPOLLOUT | mode, {.fd = fd}};
     MUST(syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, fd, &event));
@@ -107,10 +108,22 @@ static void register_unseen(uint32_t mode)
 
 IN_EACH_MODE(register_unseen)
 
-SCENARIO(event_that_cannot_be_traced_gets_the_real_error, "RETRY_DEADLINE=300ms")
+static void fill_set_unseen(uint32_t mode)
 {
     slow_down_loopback();
     int epoll = new_epoll();
+    int fd = begin_connect(LOOPBACK, PORT);
+    struct epoll_event event = {EPOLLOUT | mode, {.u64 = TAG}};
+    MUST(syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, fd, &event));
+    expect_one_event(epoll, fd, mode);
+}
+
+IN_EACH_MODE(fill_set_unseen)
+
+SCENARIO(event_that_cannot_be_traced_gets_the_real_error, "RETRY_DEADLINE=300ms")
+{
+    slow_down_loopback();
+    int epoll = epoll_watching(MUST(eventfd(0, 0)), EPOLLIN);
     int fd = begin_connect(LOOPBACK, PORT);
     struct epoll_event event = {EPOLLOUT | EPOLLET, {.u64 = TAG}};
     MUST(syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, fd, &event));
