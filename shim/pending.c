@@ -16,9 +16,15 @@
 static _Atomic int borrowed_fd = -1;
 static _Atomic uint64_t borrowed_identity;
 
-#define FOR_EACH_ALIAS(descriptor, pending)                                                   \
-    for (struct descriptor *descriptor = descriptor_find((pending)->first_alias); descriptor; \
-         (descriptor) = descriptor_find((descriptor)->next_alias))
+static struct descriptor *first_alias_of(const struct pending *pending)
+{
+    return descriptor_find(pending->first_alias);
+}
+
+static struct descriptor *alias_after(const struct descriptor *alias)
+{
+    return descriptor_find(alias->next_alias);
+}
 
 static void link_alias(struct pending *pending, int fd, struct descriptor *descriptor)
 {
@@ -111,10 +117,10 @@ static void let_go(struct pending *pending)
 
 static void publish(struct pending *pending)
 {
-    FOR_EACH_ALIAS(descriptor, pending) {
-        descriptor->last_error = pending->dial.call.retry.error;
+    for (struct descriptor *alias = first_alias_of(pending); alias; alias = alias_after(alias)) {
+        alias->last_error = pending->dial.call.retry.error;
         if (pending->dial.was_disturbed)
-            descriptor_mark_disturbed(descriptor);
+            descriptor_mark_disturbed(alias);
     }
     pending->dial.was_disturbed = false;
 }
@@ -123,8 +129,8 @@ static void publish(struct pending *pending)
 static void release(struct pending *pending, enum watch watch)
 {
     publish(pending);
-    FOR_EACH_ALIAS(descriptor, pending)
-        descriptor_change_watch(descriptor, WATCH_PENDING, watch);
+    for (struct descriptor *alias = first_alias_of(pending); alias; alias = alias_after(alias))
+        descriptor_change_watch(alias, WATCH_PENDING, watch);
     timer_set(&pending->timer, UNLIMITED);
     let_go(pending);
     pending_pool_give(pending);
@@ -235,8 +241,8 @@ void pending_advance(struct pending *pending)
 static void alert_sleeping_waiter(struct pending *pending)
 {
     bool may_be_asleep = false;
-    FOR_EACH_ALIAS(descriptor, pending)
-        may_be_asleep |= epoll_has_other_waiter(descriptor);
+    for (struct descriptor *alias = first_alias_of(pending); alias; alias = alias_after(alias))
+        may_be_asleep |= epoll_has_other_waiter(alias);
     pending->is_unheard = may_be_asleep;
     if (!may_be_asleep)
         return;
