@@ -42,5 +42,5 @@ clean:
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
 
 include tests/tests.mk
-include tests/unit/unit.mk tests/fuzz/fuzz.mk
-include scripts/demo.mk scripts/lint.mk
+include tests/unit/unit.mk tests/fuzz/fuzz.mk docs/examples/examples.mk
+include scripts/demo.mk scripts/lint.mk scripts/bench.mk

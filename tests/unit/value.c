@@ -124,7 +124,7 @@ TEST(every_policy_setting_survives_print_and_parse)
 
 static struct fault_spec random_fault(struct random *random)
 {
-    struct fault_spec spec = {.failures = {2}};
+    struct fault_spec spec = {.failures.count = 2};
     spec.failures.each[0] = (int)random_between(random, FAILURE_HANG, FAILURE_RESET);
     spec.failures.each[1] = (int)random_between(random, ENOTSOCK, EINPROGRESS);
     spec.latency.high_ns = random_magnitude(random);

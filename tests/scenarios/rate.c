@@ -1,0 +1,129 @@
+/* All who wait for one destination share one budget of retries. */
+#include "tests/support/probes.h"
+#include "tests/support/scenario.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+enum {
+    CROWD = 5000,
+    OUTAGE_MS = 3000,
+    TICK_MS = 10,
+    DEFAULT_RATE = 100,
+    BURST = 10
+};
+
+struct storm {
+    int epoll;
+    int connected;
+    long long next_tick_ms;
+    long long worst_lateness_ms;
+};
+
+static void allow_a_crowd(void)
+{
+    struct rlimit limit;
+    MUST(getrlimit(RLIMIT_NOFILE, &limit));
+    leave_out_if(limit.rlim_max < CROWD + 100, "the hard limit on descriptors is below 5100");
+    limit.rlim_cur = limit.rlim_max;
+    MUST(setrlimit(RLIMIT_NOFILE, &limit));
+}
+
+static void add_pending_socket(struct storm *storm)
+{
+    int fd = begin_connect(LOOPBACK, PORT);
+    struct epoll_event interest = {EPOLLOUT | EPOLLONESHOT, {.fd = fd}};
+    MUST(epoll_ctl(storm->epoll, EPOLL_CTL_ADD, fd, &interest));
+}
+
+static void turn_loop(struct storm *storm)
+{
+    struct epoll_event events[64];
+    long long lateness_ms = ms_since(storm->next_tick_ms);
+    if (lateness_ms > storm->worst_lateness_ms)
+        storm->worst_lateness_ms = lateness_ms;
+    if (lateness_ms >= 0)
+        storm->next_tick_ms = now_ms() + TICK_MS;
+    int timeout_ms = lateness_ms >= 0 ? TICK_MS : (int)-lateness_ms;
+    int count = MUST(epoll_wait(storm->epoll, events, COUNT_OF(events), timeout_ms));
+    for (int i = 0; i < count; i++, storm->connected++)
+        EXPECT_EQ(peer_port(events[i].data.fd), PORT);
+}
+
+SCENARIO(crowd_of_pending_sockets_shares_the_rate, "RETRY_DEADLINE=50s")
+{
+    allow_a_crowd();
+    count_attempts(PORT);
+    struct storm storm = {.epoll = new_epoll()};
+    long long start_ms = now_ms();
+    for (int i = 0; i < CROWD; i++)
+        add_pending_socket(&storm);
+    for (long long outage_ms = storm.next_tick_ms = now_ms(); ms_since(outage_ms) < OUTAGE_MS;)
+        turn_loop(&storm);
+    int retries = attempts_seen(PORT) - CROWD;
+    printf("%d retries in %lld ms\n", retries, ms_since(start_ms));
+    EXPECT_BETWEEN(retries, DEFAULT_RATE / 2, ms_since(start_ms) * DEFAULT_RATE / 1000 + BURST + 1);
+
+    struct server *server = start_server((struct server_plan){0});
+    start_ms = storm.next_tick_ms = now_ms();
+    while (storm.connected < CROWD)
+        turn_loop(&storm);
+    printf("all connected in %lld ms; the timer was %lld ms late at worst\n", ms_since(start_ms),
+           storm.worst_lateness_ms);
+    /* At the rate, they would have needed 50 s. */
+    EXPECT_BETWEEN(ms_since(start_ms), 0, 20000);
+    EXPECT_BETWEEN(storm.worst_lateness_ms, 0, OUTAGE_MS / 2);
+    AWAIT(server->accepts == CROWD);
+}
+
+AFTERWARDS(crowd_of_pending_sockets_shares_the_rate)
+{
+    EXPECT_ROW("connect", DESTINATION,
+               text("calls=%d recovered=%d attempts=%d", CROWD, CROWD, attempts_seen(PORT)));
+    EXPECT_BETWEEN(count_occurrences(scenario_stderr(), "\n"), 1, 50);
+}
+
+static void *dial_until_refused(void *unused)
+{
+    EXPECT_ERRNO(dial(LOOPBACK, PORT), ECONNREFUSED);
+    return unused;
+}
+
+SCENARIO(rate_delays_threads_but_takes_no_attempt_away,
+         "RETRY_RATE=10 RETRY_DELAY=0 RETRY_ATTEMPTS=3 RETRY_BREAKER=off")
+{
+    pthread_t threads[5];
+    long long start_ms = now_ms();
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = start_thread(dial_until_refused, NULL);
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        join_thread(threads[i]);
+    EXPECT(ms_since(start_ms) >= 900);
+}
+
+AFTERWARDS(rate_delays_threads_but_takes_no_attempt_away)
+{
+    EXPECT_ROW("connect", DESTINATION, "calls=5 attempts=15");
+}
+
+SCENARIO(attempt_at_the_deadline_is_exempt_from_the_rate,
+         "RETRY_RATE=1 RETRY_DEADLINE=900ms RETRY_DELAY=1ms")
+{
+    int fds[20];
+    for (int i = 0; i < COUNT_OF(fds); i++)
+        fds[i] = begin_connect(LOOPBACK, PORT);
+    for (int i = 0; i < COUNT_OF(fds); i++)
+        EXPECT_EQ(await_outcome(fds[i]), ECONNREFUSED);
+}
+
+AFTERWARDS(attempt_at_the_deadline_is_exempt_from_the_rate)
+{
+    EXPECT_ROW("connect", DESTINATION, "failed=20 attempts>39 attempts<45");
+}
+
+SCENARIO(rate_can_be_lifted, "RETRY_RATE=unlimited RETRY_DELAY=0 RETRY_ATTEMPTS=3000")
+{
+    long long start_ms = now_ms();
+    EXPECT_EQ(attempts_to(LOOPBACK, PORT), 3000);
+    EXPECT_BETWEEN(ms_since(start_ms), 0, 20000);
+}
