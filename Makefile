@@ -44,3 +44,4 @@ clean:
 include tests/tests.mk
 include tests/unit/unit.mk tests/fuzz/fuzz.mk docs/examples/examples.mk
 include scripts/demo.mk scripts/lint.mk scripts/bench.mk
+include scripts/install.mk cli/cli.mk

@@ -3,19 +3,21 @@
 set -eu
 
 usage() {
-    echo "usage: $0 build|demo|test|lint..." >&2
+    echo "usage: $0 build|deb|demo|test|lint..." >&2
     exit 2
 }
 
 packages_of() {
     case $1 in
-    build) echo make gcc libc6-dev ;;
+    build) echo make gcc libc6-dev libseccomp-dev ;;
+    deb) packages_of build && echo dpkg-dev ;;
     demo) packages_of build && echo curl python3 ;;
     test)
         packages_of build
         echo check pkg-config iproute2 nftables util-linux
         echo bash curl wget socat netcat-openbsd openssh-client openssh-server nginx postgresql
         echo redis-server python3 nodejs default-jdk-headless ruby perl
+        echo golang-go musl-tools busybox-static bash-completion man-db git dpkg-dev lintian
         ;;
     lint) packages_of build && echo check git clang-format clang-tidy shellcheck ;;
     *) usage ;;

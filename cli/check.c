@@ -1,0 +1,116 @@
+/* retryshim check: everything that the library would complain of, and more, before it runs. */
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/message.h"
+#include "cli/snapshot.h"
+#include "cli/validation.h"
+#include "shim/runtime/hooks.h"
+#include "shim/runtime/output.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct usage usage = {
+    .operands = "[FLAG]... [FILE]",
+    .purpose = "Validate the RETRY_* variables, and FILE or else RETRY_CONFIG. Exit 1 on a fault.",
+    .most_operands = 1,
+    .settings = SETTINGS_TAKEN,
+};
+
+/* 0 if the file could be appended to or created, or else the error. */
+static int try_writing(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
+    if (errno != ENOENT)
+        return errno;
+    char *copy = formatted("%s", path);
+    int error = access(dirname(copy), W_OK | X_OK) == 0 ? 0 : errno;
+    free(copy);
+    return error;
+}
+
+static int count_write_faults(const char *variable, struct span path)
+{
+    int error = path.length > 0 ? try_writing(path.start) : 0;
+    if (error)
+        warnx("%s: cannot write %s: %s", variable, QUOTED(path.start), strerror(error));
+    return error != 0;
+}
+
+static int count_state_faults(struct span path)
+{
+    struct snapshot snapshot = {0};
+    struct stat status;
+    if (path.length == 0 || lstat(path.start, &status) != 0 ||
+        snapshot_take(&snapshot, path.start)) {
+        snapshot_free(&snapshot);
+        return count_write_faults("RETRY_STATE", path);
+    }
+    warnx("RETRY_STATE: %s", snapshot.problem.string);
+    return 1;
+}
+
+static int count_file_faults(const struct options *options)
+{
+    int faults = count_state_faults(options->state);
+    faults += count_write_faults("RETRY_REPORT", options->report);
+    faults += output_goes_to_syslog() ? 0 : count_write_faults("RETRY_LOG", options->log);
+    hooks_load(options->hooks, counted_complaints(&faults));
+    return faults;
+}
+
+static void list_foreign_variables(void)
+{
+    struct environment scratch;
+    environment_init(&scratch);
+    for (char **assignment = environ; *assignment; assignment++) {
+        struct words name;
+        struct text text = text_in(name.string, sizeof name.string);
+        if (environment_take(&scratch, *assignment, &text) == VARIABLE_FOREIGN)
+            printf("%s is not a retryshim setting; it may be the program's own\n", name.string);
+    }
+}
+
+static void print_verdict(void)
+{
+    for (const struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT;
+         rules++)
+        if (rules->source)
+            printf("%s: %zu rule%s\n", PRINTABLE(rules->source), rules->count,
+                   rules->count == 1 ? "" : "s");
+    puts("The settings are valid.");
+}
+
+/* Settings that are switched off now must still be right when they are switched on. */
+static void look_past_disable(void)
+{
+    const char *value = getenv("RETRY_DISABLE");
+    struct options options = {0};
+    const struct key *key = key_find(option_keys, OPTION_KEY_COUNT, span_of("disable"));
+    if (!value || !value_parse(key, span_unquote(span_of(value)), &options) || !options.disable)
+        return;
+    puts("RETRY_DISABLE is set, so the library only forwards calls");
+    unsetenv("RETRY_DISABLE");
+}
+
+int command_check(int argc, char **argv)
+{
+    const char *file = *flags_parse(&usage, argc, argv);
+    if (file)
+        setenv("RETRY_CONFIG", file, true);
+    look_past_disable();
+    int faults = load_settings(MISSING_CONFIG_IS_A_FAULT);
+    faults += count_file_faults(&settings.environment.options);
+    list_foreign_variables();
+    if (faults > 0)
+        return EXIT_FAILURE;
+    print_verdict();
+    return EXIT_SUCCESS;
+}

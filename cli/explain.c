@@ -1,0 +1,225 @@
+/* retryshim explain: the policy in force for a destination, and what set each value. */
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/message.h"
+#include "cli/schedule.h"
+#include "cli/validation.h"
+#include "shim/runtime/process.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CALLS "connect|getaddrinfo|send"
+
+enum {
+    VALUE_WIDTH = 14
+};
+
+static const char *only_call;
+static const char *program_name = "";
+
+static const struct usage usage = {
+    .operands = "[FLAG]... DESTINATION",
+    .purpose = "Show the policy for db:5432, 10.0.0.1:80, [::1]:80, unix:/path or a URL.",
+    .least_operands = 1,
+    .most_operands = 1,
+    .own = (const struct own_flag[]){{"call", CALLS, "show this call alone, in full", &only_call},
+                                     {"program", "NAME", "the program, for rules that name one",
+                                      &program_name},
+                                     {0}},
+    .settings = SETTINGS_TAKEN,
+};
+
+/* Leaves HOST or HOST:PORT of a URL, and returns its scheme's port or 0. */
+static uint16_t strip_url(struct span *text)
+{
+    const char *slashes = memmem(text->start, text->length, "://", strlen("://"));
+    if (!slashes)
+        return 0;
+    char scheme[32] = "";
+    span_copy((struct span){text->start, (size_t)(slashes - text->start)}, scheme, sizeof scheme);
+    const char *host = slashes + strlen("://");
+    *text = (struct span){host, strcspn(host, "/?#")};
+    const char *at = memrchr(host, '@', text->length);
+    *text = span_from(*text, at ? (size_t)(at + 1 - host) : 0);
+    const struct servent *service = getservbyname(scheme, "tcp");
+    return service ? ntohs((uint16_t)service->s_port) : 0;
+}
+
+static bool parse_destination(struct span text, struct destination *destination)
+{
+    destination_init(destination, CALL_CONNECT);
+    destination->is_unix =
+        span_take_prefix(&text, "unix:") || (text.length && text.start[0] == '/');
+    if (destination->is_unix)
+        return text.length > 0 && span_copy(text, destination->name, sizeof destination->name);
+    uint16_t usual_port = strip_url(&text);
+    struct span host;
+    if (text.length == 0 || !split_host_port(text, &host, &destination->port))
+        return false;
+    destination->port = destination->port ? destination->port : usual_port;
+    if (span_take_prefix(&host, "[") && !span_take_suffix(&host, "]"))
+        return false;
+    destination->has_address = address_parse(host, &destination->address);
+    if (destination->has_address)
+        return true;
+    destination_set_name(destination, host);
+    const char *name = destination->name;
+    return !strpbrk(name, " /:*=,") && (!name[0] || name[strspn(name, "0123456789.")]);
+}
+
+static void print_rule(const struct rules *rules, const struct rule *rule)
+{
+    printf(rules == &settings.rules[RULES_FILE] ? "%s:%u" : "%s, rule %u", PRINTABLE(rules->source),
+           rule->place);
+}
+
+static void print_origin(const struct origin *origin, enum policy_key key, enum call_kind kind)
+{
+    struct words words;
+    struct text text = text_in(words.string, sizeof words.string);
+    if (origin->type == ORIGIN_RULE)
+        print_rule(origin->rules, origin->rule);
+    else if (origin->type == ORIGIN_DEFAULT)
+        text_add(&text, "default");
+    else if (origin->type == ORIGIN_DERIVED)
+        text_printf(&text, "default, given %s",
+                    key == KEY_DEADLINE    ? "attempts"
+                    : key == KEY_MAX_DELAY ? "delay"
+                                           : "backoff and delay");
+    else if (origin->type == ORIGIN_SEND_CAP)
+        text_add(&text, "the cap on a send, which RETRY_SEND_DEADLINE lifts");
+    else
+        key_format_variable(&text, &policy_keys[key],
+                            origin->type == ORIGIN_CALL_VARIABLE ? call_kind_name(kind) : NULL);
+    puts(words.string);
+}
+
+static struct words value_of(const struct key *key, const void *record)
+{
+    struct words value;
+    struct text text = text_in(value.string, sizeof value.string);
+    value_format(&text, key, record);
+    return value;
+}
+
+/* A resolved `on` is a whole set rather than an edit, and reads better without the signs. */
+static struct words policy_value(const struct policy *policy, enum policy_key key)
+{
+    struct words value = value_of(&policy_keys[key], policy);
+    char *end = value.string;
+    for (const char *at = value.string; *at; at++)
+        if (*at != '+')
+            *end++ = *at;
+    *end = '\0';
+    return value;
+}
+
+static void print_values(const struct policy *policy, const struct origin *origins,
+                         enum call_kind kind, bool in_full)
+{
+    for (enum policy_key key = 0; key < POLICY_KEY_COUNT; key++) {
+        if (!in_full && origins[key].type == ORIGIN_DEFAULT)
+            continue;
+        struct words value = policy_value(policy, key);
+        if (strlen(value.string) > VALUE_WIDTH)
+            printf("  %-16s %s\n  %-16s %-*s ", policy_keys[key].name, value.string, "",
+                   VALUE_WIDTH, "");
+        else
+            printf("  %-16s %-*s ", policy_keys[key].name, VALUE_WIDTH, value.string);
+        print_origin(&origins[key], key, kind);
+    }
+}
+
+static void print_fault(const struct rules *rules, const struct rule *rule)
+{
+    struct fault_spec defaults;
+    fault_spec_init(&defaults);
+    printf("  %-16s", "fault");
+    for (const struct key *key = fault_keys; key < fault_keys + FAULT_KEY_COUNT; key++)
+        if (strcmp(value_of(key, &rule->fault).string, value_of(key, &defaults).string) != 0)
+            printf(" %s=%s", key->name, value_of(key, &rule->fault).string);
+    fputs(", from ", stdout);
+    print_rule(rules, rule);
+    putchar('\n');
+}
+
+static void print_faults(const struct query *query)
+{
+    for (const struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT;
+         rules++)
+        for (size_t i = 0; i < rules->count; i++)
+            if (rules->each[i].is_fault &&
+                rule_match(&rules->each[i], query->destination, query->program) != MATCH_NONE)
+                print_fault(rules, &rules->each[i]);
+}
+
+/* Why no failure here is retried, or "". */
+static const char *exemption_of(const struct destination *destination, const struct policy *policy,
+                                enum match match)
+{
+    if (settings.environment.options.disable)
+        return "RETRY_DISABLE is set";
+    if (destination->kind != CALL_CONNECT)
+        return "";
+    if (destination->is_unix && match < MATCH_NAMED)
+        return "a unix path needs a rule that names it";
+    return reason_text(
+        destination_exemption(destination, &(struct circumstances){0}, policy, match));
+}
+
+static void print_heading(const struct destination *destination, bool in_full)
+{
+    struct words label;
+    struct text text = text_in(label.string, sizeof label.string);
+    if (destination->has_address && !destination->port)
+        address_format(&text, &destination->address);
+    else
+        destination_format(&text, destination);
+    if (!destination->has_address && destination->port)
+        text_printf(&text, ":%u", destination->port);
+    printf("%s %s%s\n", call_kind_name(destination->kind), label.string,
+           in_full ? "" : " (defaults left out)");
+}
+
+static void explain_call(struct destination destination, enum call_kind kind, bool in_full)
+{
+    struct program program = {0};
+    program_name_from_path(program.invoked, program_name);
+    destination.kind = kind;
+    destination.port = kind == CALL_GETADDRINFO ? 0 : destination.port;
+    const struct query query = {.destination = &destination, .program = &program};
+    struct policy policy;
+    struct origin origins[POLICY_KEY_COUNT];
+    enum match match = policy_resolve(&settings, &query, &policy, origins);
+    print_heading(&destination, in_full);
+    print_values(&policy, origins, kind, in_full);
+    print_faults(&query);
+    const char *exemption = exemption_of(&destination, &policy, match);
+    if (*exemption)
+        printf("  not retried: %s\n", exemption);
+    else
+        print_schedule(&destination, &policy, in_full);
+}
+
+int command_explain(int argc, char **argv)
+{
+    const char *given = *flags_parse(&usage, argc, argv);
+    struct destination destination;
+    if (!parse_destination(span_unquote(span_of(given)), &destination))
+        errx(EXIT_USAGE,
+             "%s is not a destination such as db:5432, 10.0.0.1:80, [::1]:80 or "
+             "unix:/run/db",
+             QUOTED(given));
+    int faults = load_settings(MISSING_CONFIG_IS_A_FAULT);
+    explain_call(destination, only_call ? flags_choose("call", CALLS, only_call) : CALL_CONNECT,
+                 true);
+    for (enum call_kind kind = CALL_GETADDRINFO; !only_call && kind < CALL_KIND_COUNT; kind++)
+        if (kind != CALL_GETADDRINFO || (destination.name[0] && !destination.is_unix)) {
+            putchar('\n');
+            explain_call(destination, kind, false);
+        }
+    return faults > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,148 @@
+#include "cli/supervise/supervisor.h"
+
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "cli/descriptors.h"
+#include "cli/supervise/confinement.h"
+#include "cli/supervise/filter.h"
+#include "cli/supervise/server.h"
+#include "shim/runtime/lock.h"
+#include "shim/runtime/process.h"
+#include "shim/runtime/runtime.h"
+#include "shim/runtime/sharing.h"
+#include "shim/runtime/summary.h"
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The supervisor tells `run` the command's pid, and later this. */
+struct ending {
+    int wait_status;
+    int stays_behind;
+};
+
+/* A held call costs a descriptor. The command has started, and keeps its own limit. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static void leave_job(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    setpgid(0, 0);
+}
+
+static int watch_children(void)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGCHLD);
+    int fd = signalfd(-1, &only, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
+        err(EXIT_RUN_FAILED, "--supervise: cannot watch over descendants");
+    return fd;
+}
+
+/* Serves calls until `pid` has ended, or with -1 until every descendant has. */
+static struct ending serve_until_end_of(pid_t pid, int children)
+{
+    struct ending ending = {0};
+    for (bool has_ended = false; !has_ended;) {
+        struct signalfd_siginfo info;
+        server_run_until_readable(children);
+        while (read(children, &info, sizeof info) > 0)
+            continue;
+        pid_t child;
+        for (int status; (child = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+            if (child == pid) {
+                ending.wait_status = status;
+                has_ended = true;
+            }
+        ending.stays_behind = child == 0;
+        has_ended |= !ending.stays_behind;
+    }
+    return ending;
+}
+
+static void hand_in_counts(bool is_final)
+{
+    server_drop_departed();
+    lock_enter();
+    if (is_final)
+        summary_finish();
+    else
+        sharing_flush(false);
+    lock_leave();
+}
+
+static void tell(int pipe_fd, const void *news, size_t size)
+{
+    /* If `run` has been killed there is nobody to tell, and the work goes on. */
+    while (write(pipe_fd, news, size) < 0 && errno == EINTR)
+        continue;
+}
+
+static _Noreturn void supervise(char **command, int pipe_fd)
+{
+    int children = watch_children();
+    pid_t pid = filter_start_command(command);
+    leave_job();
+    tell(pipe_fd, &pid, sizeof pid);
+    raise_descriptor_limit();
+    confinement_start();
+    runtime_start(environ);
+    process_take_name(command[0]);
+
+    struct ending ending = serve_until_end_of(pid, children);
+    hand_in_counts(!ending.stays_behind);
+    tell(pipe_fd, &ending, sizeof ending);
+    if (ending.stays_behind) {
+        close_inherited_descriptors();
+        serve_until_end_of(-1, children);
+        hand_in_counts(true);
+    }
+    exit(EXIT_SUCCESS);
+}
+
+static struct ending follow_command(int pipe_fd)
+{
+    struct ending ending = {W_EXITCODE(EXIT_RUN_FAILED, 0), false};
+    pid_t pid;
+    if (read(pipe_fd, &pid, sizeof pid) != sizeof pid)
+        return ending;
+    child_forward_signals(pid, pipe_fd);
+    if (read(pipe_fd, &ending, sizeof ending) != sizeof ending)
+        warnx("the supervisor was killed, so the command can no longer connect");
+    return ending;
+}
+
+int supervisor_run(char **command)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        err(EXIT_RUN_FAILED, "pipe");
+    pid_t supervisor = must_fork();
+    if (supervisor == 0) {
+        close(ends[0]);
+        supervise(command, ends[1]);
+    }
+    close(ends[1]);
+    struct ending ending = follow_command(ends[0]);
+    close(ends[0]);
+    if (!ending.stays_behind)
+        waitpid(supervisor, NULL, 0);
+    return ending.wait_status;
+}

@@ -1,0 +1,140 @@
+/* A TCP connect is made by us, on the program's own socket. */
+#include "cli/supervise/held.h"
+#include "cli/supervise/target.h"
+#include "shim/runtime/care.h"
+#include "shim/runtime/clock.h"
+#include "shim/runtime/failover.h"
+#include "shim/runtime/ledger.h"
+#include "shim/runtime/lock.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* The kernel sends a second SYN after this long. */
+#define SILENCE_NS SECOND
+
+/* We did not see the program's setsockopt calls, so we compare with an untouched socket. */
+static void read_tuning(int fd, struct tuning *tuning)
+{
+    static int untouched[TUNED_OPTION_COUNT];
+    static bool is_known;
+    if (!is_known) {
+        int fresh = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        for (enum tuned_option option = 0; option < TUNED_OPTION_COUNT; option++)
+            untouched[option] = tuning_read_option(fresh, option);
+        is_known = close(fresh) == 0;
+    }
+    for (enum tuned_option option = 0; option < TUNED_OPTION_COUNT; option++) {
+        int value = tuning_read_option(fd, option);
+        tuning->options[option] = value == untouched[option] ? 0 : value;
+    }
+    tuning->bound_port = tuning_read_port(fd);
+}
+
+/*
+ * The program finds the connection as it would have: by a wait, or by its own connect, which now
+ * returns at once. Unlike a 0 from us, neither is lost if a signal restarts the call just then.
+ */
+static int answer_to_success(const struct held *held)
+{
+    return held->is_nonblocking ? EINPROGRESS : ANSWER_BY_KERNEL;
+}
+
+/* When a handshake that gets no answer is left to the program, as the kernel would have left it. */
+static int64_t hand_back_ns(const struct held *held)
+{
+    const struct dial *dial = &held->dial;
+    if (!held->is_nonblocking)
+        return held->patience_ends_ns;
+    if (dial->phase != DIAL_CONNECTING || dial->cut_ns != UNLIMITED)
+        return UNLIMITED;
+    const struct retry *retry = &dial->call.retry;
+    bool is_last = retry->exemption != REASON_NONE || retry->attempts + 1 >= retry->policy.attempts;
+    return larger(is_last ? 0 : retry_deadline_ns(retry), dial->attempt_began_ns + SILENCE_NS);
+}
+
+static int answer_so_far(struct held *held, int64_t now_ns)
+{
+    struct dial *dial = &held->dial;
+    /* We hear of an interruption only afterwards, so the socket must always be fit to be seen. */
+    if (!dial_has_ended(dial))
+        dial_release(dial, now_ns);
+    if (dial->phase == DIAL_CONNECTED)
+        return answer_to_success(held);
+    if (dial->phase == DIAL_FAILED)
+        return dial_take_result(dial, now_ns);
+    if (now_ns >= hand_back_ns(held)) {
+        dial_abandon(dial, now_ns);
+        return EINPROGRESS;
+    }
+    held->wake_ns = smaller(dial->wake_ns, hand_back_ns(held));
+    return ANSWER_NOT_YET;
+}
+
+/* `first_result` is NULL if no attempt has been made. */
+static int open_dial(struct held *held, const int *first_result)
+{
+    struct dial *dial = &held->dial;
+    struct retry *retry = &dial->call.retry;
+    target_read_names(held->request.thread, &held->program);
+    retry->circumstances.lookups_unseen = true;
+    retry->circumstances.has_next_address = failover_twin_listens(&retry->destination);
+    dial->is_held = true;
+    lock_enter();
+    int64_t now_ns = retry->started_ns = clock_now_ns();
+    held->patience_ends_ns = held->is_nonblocking
+                                 ? UNLIMITED
+                                 : capped_sum(now_ns, socket_timeout_ns(dial->fd, SO_SNDTIMEO));
+    if (first_result)
+        dial_adopt(dial, *first_result, now_ns);
+    else
+        dial_start(dial, now_ns);
+    int answer = answer_so_far(held, now_ns);
+    lock_leave();
+    return answer;
+}
+
+static int start(struct held *held)
+{
+    struct dial *dial = &held->dial;
+    if (socket_state(dial->fd) != SOCKET_CLOSED || !socket_is_plain_tcp(dial->fd))
+        return ANSWER_BY_KERNEL;
+    dial->target = held->request.address.inet;
+    held->is_nonblocking = socket_is_nonblocking(dial->fd);
+    read_tuning(dial->fd, &dial->tuning);
+    if (care_may_be_needed(CALL_CONNECT) || care_observes_successes())
+        return open_dial(held, NULL);
+    int result = socket_start_connect(dial->fd, NULL, &dial->target);
+    if (result != EINPROGRESS || socket_state(dial->fd) != SOCKET_CONNECTED)
+        return open_dial(held, &result);
+    const struct destination *destination = &dial->call.retry.destination;
+    ledger_note_plain_success(tally_row_for(&ledger_tally, destination),
+                              destination_key(destination));
+    return answer_to_success(held);
+}
+
+static int advance(struct held *held, int64_t now_ns)
+{
+    dial_advance(&held->dial, now_ns);
+    return answer_so_far(held, now_ns);
+}
+
+/*
+ * A program that was told EINTR may be waiting on the socket, and would take our next disconnect
+ * for an outcome. So we leave it alone: with its own options back, a parked socket is refused.
+ */
+static void suspend(struct held *held, int64_t now_ns)
+{
+    struct dial *dial = &held->dial;
+    if (socket_state(dial->fd) == SOCKET_CONNECTED)
+        dial_abandon(dial, now_ns);
+    else
+        parking_lend_options(&dial->parking, dial->fd);
+}
+
+static void resume(struct held *held)
+{
+    parking_reclaim_options(&held->dial.parking, held->dial.fd);
+}
+
+const struct transport tcp_transport = {start, advance, suspend, resume};
