@@ -31,6 +31,9 @@ enum reason destination_exemption(const struct destination *destination,
 {
     if (destination->is_unix && destination->kind == CALL_CONNECT && match < MATCH_NAMED)
         return REASON_UNNAMED_PATH;
+    /* telnet, OpenLDAP and Erlang look it up as they start, and carry on without an answer. */
+    if (circumstances->is_own_name && match < MATCH_NAMED)
+        return REASON_OWN_NAME;
     if (!destination->has_address || match == MATCH_ADDRESS)
         return REASON_NONE;
     if (match < MATCH_NAMED && address_is_link_local(&destination->address))

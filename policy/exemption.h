@@ -11,6 +11,7 @@ struct circumstances {
     bool is_unrepeatable;  /* a corked, zero-copy or Fast Open send */
     bool has_next_address; /* the program has another usable address to try */
     bool lookups_unseen;   /* so ::1 may be the first address of localhost */
+    bool is_own_name;      /* a lookup of this machine's host name */
 };
 
 /* Errors that no setting and no hook may retry. */

@@ -15,6 +15,7 @@ static const char texts[REASON_COUNT][80] = {
     [REASON_UNSEEN_WAIT] = "the program learnt of the failure through a wait that is not wrapped",
     [REASON_LOOPBACK_IPV6] = "under --supervise, ::1 needs a rule that names it",
     [REASON_UNNAMED_PATH] = "a unix path needs a retry rule that names it",
+    [REASON_OWN_NAME] = "this machine's own name needs a rule that names it",
 };
 
 const char *reason_text(enum reason reason)

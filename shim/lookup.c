@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 /* How far below a lookup's frame the calls of its NSS modules can be. */
 enum {
@@ -69,6 +70,12 @@ static void discard(void *context)
     lookup->method->discard(lookup->context);
 }
 
+static bool is_own_name(const char *name)
+{
+    struct utsname machine;
+    return uname(&machine) == 0 && span_is(span_of(machine.nodename), name);
+}
+
 __attribute__((noinline)) static int retry(struct lookup *lookup,
                                            const struct destination *destination, int error,
                                            int entry_errno, int64_t stopwatch)
@@ -82,6 +89,7 @@ __attribute__((noinline)) static int retry(struct lookup *lookup,
         .context = lookup,
         .answer = &lookup->answer,
     };
+    blocking.call.retry.circumstances.is_own_name = is_own_name(destination->name);
     return blocking_run(&blocking, error);
 }
 

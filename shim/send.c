@@ -100,7 +100,8 @@ __attribute__((noinline)) static ssize_t retry(struct sending *sending, int erro
     int type = kernel_option(outgoing->fd, SOL_SOCKET, SO_TYPE);
     sending->is_stream = type == SOCK_STREAM;
     struct blocking_call blocking = {
-        .call.retry.circumstances = {sending->is_stream, is_unrepeatable(sending), false, false},
+        .call.retry.circumstances = {.is_stream = sending->is_stream,
+                                     .is_unrepeatable = is_unrepeatable(sending)},
         .call.retry.started_ns = clock_now_ns(),
         .call.health_key = health_key_of(outgoing),
         .traits.is_udp = kernel_option(outgoing->fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_UDP,
