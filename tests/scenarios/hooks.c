@@ -219,7 +219,9 @@ SCENARIO(
     int fd = MUST(dial(LOOPBACK, PORT));
     trace = "";
     side_effect = raise_alarm;
-    MUST(sigaction(SIGALRM, &(struct sigaction){.sa_handler = jump_out}, NULL));
+    /* Without SA_RESTART, the signal would abandon the call before its handler ran. */
+    struct sigaction action = {.sa_handler = jump_out, .sa_flags = SA_RESTART};
+    MUST(sigaction(SIGALRM, &action, NULL));
     if (sigsetjmp(escape, 1) == 0)
         FAIL("send returned %zd", send(fd, "x", 1, 0));
     EXPECT_TEXT(trace, "send " DESTINATION " 1 ENOBUFS* retry\n");

@@ -30,7 +30,7 @@ SCENARIO(connect_matches_the_name_that_was_looked_up,
 {
     name_some_hosts();
     EXPECT_EQ(attempts_to("127.0.0.2", PORT), 2);
-    EXPECT_EQ(attempts_to_name("DB", PORT), 3);
+    EXPECT_EQ(attempts_to_name("db", PORT), 3);
     EXPECT_EQ(attempts_to_name("db", OTHER_PORT), 2);
     EXPECT_EQ(attempts_to_name("cache.svc.test", PORT), 4);
     in_case("two names of one address");
