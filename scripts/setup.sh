@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-    echo "usage: $0 build|deb|demo|test|lint..." >&2
+    echo "usage: $0 build|deb|demo|test|bench|lint..." >&2
     exit 2
 }
 
@@ -18,6 +18,11 @@ packages_of() {
         echo bash curl wget socat netcat-openbsd openssh-client openssh-server nginx postgresql
         echo redis-server python3 nodejs default-jdk-headless ruby perl
         echo golang-go musl-tools busybox-static bash-completion man-db git dpkg-dev lintian
+        ;;
+    bench)
+        packages_of build
+        echo iproute2 util-linux mawk strace curl wait-for-it fiu-utils
+        echo nginx wrk redis-server redis-tools
         ;;
     lint) packages_of build && echo check git clang-format clang-tidy shellcheck ;;
     *) usage ;;

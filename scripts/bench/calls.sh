@@ -1,0 +1,92 @@
+# The sections of run.sh that time calls inside one process.
+# shellcheck shell=bash disable=SC2154 # run.sh sets the variables
+
+main_calls=("$measure" calls main 1 500)
+libfiu=(fiu-run -x -f '')
+
+without_targets() {
+    cut -f1-4
+}
+
+# field ROW NUMBER FILE
+field() {
+    awk -F'\t' -v row="$1" -v number="$2" '$1 == row { print $number }' "$3"
+}
+
+# added_by ROW FILE: in parts of the bare call, since two processes need not run at one speed.
+added_by() {
+    field "$1" 4 "$2" | awk '{ print ($1 - 1) * 100 }'
+}
+
+# A slow link holds the handshake back until connect has returned.
+calls_in_flight() {
+    tc qdisc add dev lo root tbf rate 5mbit burst 100 limit 100000
+    preloaded "$measure" calls in-flight 1 2000
+    tc qdisc delete dev lo root
+}
+
+section_calls() {
+    { preloaded "${main_calls[@]}" && calls_in_flight; } | table 'Healthy calls' ns
+}
+
+condition() {
+    tee "$1.figures" | table 'The same calls under other conditions' ns "$1"
+}
+
+section_conditions() {
+    local unmatched='to=elsewhere fail=ECONNREFUSED; to=elsewhere fail=EAI_AGAIN'
+    rules 1000 'retry ' >rules.conf
+    "${main_calls[@]}" | without_targets | condition noise
+    "${libfiu[@]}" "${main_calls[@]}" | without_targets | condition libfiu
+    preloaded "${main_calls[@]}" | condition default
+    preloaded "$measure" calls main 8 1000 | condition threads
+    preloaded RETRY_RULES="$(rules 1000 | paste -sd';')" "${main_calls[@]}" | condition rules
+    preloaded RETRY_CONFIG=rules.conf "${main_calls[@]}" | condition file
+    preloaded RETRY_STATE=calls.state "${main_calls[@]}" | condition state
+    preloaded RETRY_CHAOS="$unmatched; to=elsewhere fail=ENOBUFS" "${main_calls[@]}" |
+        without_targets | condition faults
+
+    compare "send, against libfiu's" 0.5 "$(added_by 'send, UDP' libfiu.figures)" \
+        "$(added_by 'send, UDP' default.figures)" | table 'Added time' '%'
+    compare 'connect with 1,000 rules, against none' 1.01 \
+        "$(field 'connect, blocking' 4 default.figures)" \
+        "$(field 'connect, blocking' 4 rules.figures)" | table 'Added time' 'x bare'
+}
+
+section_wrappers() {
+    preloaded "$measure" calls other 1 300 | table 'Other wrappers and large inputs' ns
+}
+
+section_pending() {
+    preloaded "$measure" calls pending 1 1500 |
+        table 'A wait on 10,000 idle descriptors while a connect is pending' ns
+    local title='Sockets pending through an outage' outage cpu costs=()
+    for sockets in 500 5000; do
+        preloaded "$measure" storm $sockets >storm.figures
+        read -r outage cpu "costs[$sockets]" <storm.figures
+        compare "$sockets sockets: CPU time, against the outage" 0.05 "$outage" "$cpu" |
+            table "$title" ms
+    done
+    compare 'CPU time for each socket until connected, 5000 against 500' 1.10 "${costs[@]}" |
+        table "$title" us
+}
+
+connect_ns() {
+    "$@" "$measure" connect 300 | cut -f1
+}
+
+section_supervise() {
+    local bare supervised traced
+    for _ in $(seq 9); do
+        bare=$(connect_ns)
+        supervised=$(connect_ns "$retryshim" run --supervise --)
+        traced=$(connect_ns strace -f --seccomp-bpf -e trace=connect -o /dev/null)
+        echo "$bare $supervised $traced"
+    done >supervise.figures
+    {
+        cut -d' ' -f1,2 supervise.figures | median_of_pairs | label 'supervised, against bare'
+        cut -d' ' -f1,3 supervise.figures | median_of_pairs | label 'under strace, against bare'
+        awk '{ print $3 - $1, $2 - $1 }' supervise.figures | median_of_pairs |
+            label "added time, against strace's" 0.5
+    } | table 'A healthy connect under the supervisor' ns
+}

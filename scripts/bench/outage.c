@@ -1,0 +1,77 @@
+/* Measurements that need a server to be away for a while. */
+#include "scripts/bench/commands.h"
+#include "scripts/bench/launch.h"
+#include "scripts/bench/samples.h"
+#include "tests/support/clock.h"
+#include "tests/support/sockets.h"
+
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+enum {
+    STORM_OUTAGE_MS = 3000,
+    EVENTS_IN_A_WAIT = 256,
+    /* Twice curl's longest back-off after these outages. */
+    LONGEST_RECOVERY_MS = 16000
+};
+
+static void answer_http(int fd)
+{
+    static const char response[] = "HTTP/1.0 204 No Content\r\n\r\n";
+    char request[1024];
+    if (read(fd, request, sizeof request) > 0)
+        MUST(write(fd, response, sizeof response - 1));
+    close(fd);
+}
+
+void measure_recovery(char **operands)
+{
+    struct command client = command_from(operands[2]);
+    pid_t pid = command_start(&client);
+    sleep_ms((int)number_from(operands[1]));
+    int listener = listen_on(LOOPBACK, (int)number_from(operands[0]));
+    double return_ns = nanoseconds_by(CLOCK_MONOTONIC);
+    EXPECT(poll_one(listener, POLLIN, LONGEST_RECOVERY_MS));
+    printf("%.2f\n", (nanoseconds_by(CLOCK_MONOTONIC) - return_ns) / 1e6);
+    answer_http(accept_one(listener));
+    command_finish(&client, pid);
+}
+
+static int begin_connects(long sockets)
+{
+    int epoll_fd = MUST(epoll_create1(0));
+    for (long i = 0; i < sockets; i++) {
+        int fd = begin_connect(LOOPBACK, PORT);
+        struct epoll_event event = {EPOLLOUT | EPOLLONESHOT, {.fd = fd}};
+        MUST(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event));
+    }
+    return epoll_fd;
+}
+
+static int count_connections(int epoll_fd, int timeout_ms)
+{
+    struct epoll_event events[EVENTS_IN_A_WAIT];
+    int ready = MUST(epoll_wait(epoll_fd, events, EVENTS_IN_A_WAIT, timeout_ms));
+    for (int i = 0; i < ready; i++)
+        EXPECT_EQ(socket_error(events[i].data.fd), 0);
+    return ready;
+}
+
+void measure_storm(char **operands)
+{
+    long sockets = number_from(operands[0]);
+    long long start_ms = now_ms();
+    double start_cpu_ns = nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID);
+    int epoll_fd = begin_connects(sockets);
+    for (long long left_ms; (left_ms = STORM_OUTAGE_MS - ms_since(start_ms)) > 0;)
+        EXPECT_EQ(count_connections(epoll_fd, (int)left_ms), 0);
+    printf("%lld\t%.2f\t", ms_since(start_ms),
+           (nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns) / 1e6);
+
+    MUST(listen(listen_on(LOOPBACK, PORT), (int)sockets));
+    for (long left = sockets, ready; left > 0; left -= ready)
+        EXPECT((ready = count_connections(epoll_fd, PATIENCE_MS)));
+    printf("%.2f\n",
+           (nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns) / 1e3 / (double)sockets);
+}

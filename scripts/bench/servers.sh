@@ -1,0 +1,83 @@
+# The section of run.sh that loads real servers, with both server and client preloaded.
+# shellcheck shell=bash disable=SC2154 # run.sh sets the variables
+
+write_nginx_config() {
+    cat >nginx.conf <<END
+daemon off;
+master_process off;
+user root root;
+pid nginx.pid;
+events {}
+http {
+    access_log off;
+    $(printf '%s_temp_path .; ' client_body fastcgi proxy scgi uwsgi)
+    upstream backend { server 127.0.0.1:7001; keepalive 32; }
+    server { listen 127.0.0.1:7001; return 200 hello; }
+    server {
+        listen 127.0.0.1:7000;
+        proxy_http_version 1.1;
+        location /kept { proxy_set_header Connection ""; proxy_pass http://backend; }
+        location /fresh { proxy_pass http://127.0.0.1:7001; }
+    }
+}
+END
+}
+
+# with_server PRELOAD SERVER CLIENT: each has a core to itself. Prints the client's output.
+with_server() {
+    local cores status=0
+    read -ra cores < <(lscpu --online --parse=cpu | grep -v '#' | paste -s)
+    # shellcheck disable=SC2086 # lists of words
+    LD_PRELOAD=$1 taskset -c "${cores[0]}" $2 >server.log 2>&1 &
+    await_listener
+    # shellcheck disable=SC2086
+    LD_PRELOAD=$1 taskset -c "${cores[-1]}" $3 || status=$?
+    kill $!
+    wait $!
+    return $status
+}
+
+await_listener() {
+    for _ in $(seq 500); do
+        [ -z "$(ss -Htln sport 7000)" ] || return 0
+        sleep 0.01
+    done
+    cat server.log >&2
+    return 1
+}
+
+# nginx_rate PATH PRELOAD
+nginx_rate() {
+    with_server "$2" "nginx -e stderr -p $PWD -c nginx.conf" \
+        "wrk -t1 -c32 -d1s http://127.0.0.1:7000/$1" |
+        awk '/errors|Non-2xx/ { print > "/dev/stderr"; exit 1 } /^Requests.sec/ { print $2 }'
+}
+
+# redis_rate COMMAND PRELOAD
+redis_rate() {
+    with_server "$2" 'redis-server --port 7000 --bind 127.0.0.1' \
+        "redis-benchmark -p 7000 -t $1 -n 40000 --csv" | awk -F'"' 'NR == 2 { print $4 }'
+}
+
+# throughput ROW ROUNDS COMMAND...: each round is bare, preloaded and bare again, in rotating order.
+throughput() {
+    local rates=() preloads=('' "$library" '')
+    for round in $(seq "$2"); do
+        for turn in 0 1 2; do
+            local side=$(((round + turn) % 3))
+            rates[side]=$("${@:3}" "${preloads[side]}")
+        done
+        echo "${rates[@]}"
+    done >rates.figures
+    awk '{ print ($1 + $3) / 2, $2 }' rates.figures | median_of_pairs | label "$1" '>=0.99'
+    cut -d' ' -f1,3 rates.figures | median_of_pairs | label 'noise: bare against bare'
+}
+
+section_servers() {
+    write_nginx_config
+    {
+        throughput 'wrk through nginx, connections kept' 15 nginx_rate kept
+        throughput 'wrk through nginx, a connect for each request' 12 nginx_rate fresh
+        throughput 'redis-benchmark, GET' 36 redis_rate get
+    } | table 'Throughput' 'requests/s'
+}
