@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-    echo "usage: $0 build|deb|demo|test|bench|lint..." >&2
+    echo "usage: $0 build|deb|demo|test|bench|fuzz|lint..." >&2
     exit 2
 }
 
@@ -24,6 +24,7 @@ packages_of() {
         echo iproute2 util-linux mawk strace curl wait-for-it fiu-utils
         echo nginx wrk redis-server redis-tools
         ;;
+    fuzz) packages_of build && echo clang libclang-rt-dev ;;
     lint) packages_of build && echo check git clang-format clang-tidy shellcheck ;;
     *) usage ;;
     esac
