@@ -167,9 +167,15 @@ static void note_cork(int fd, bool is_corked)
     descriptor->has_notes = true;
 }
 
+/* The kernel answers a missing or empty list without looking at the socket. */
+static bool lacks_list(const struct outgoing *outgoing)
+{
+    return outgoing->form != FORM_BYTES && (!outgoing->data || outgoing->count == 0);
+}
+
 ssize_t send_with_care(struct outgoing outgoing)
 {
-    if (lookup_is_under_way())
+    if (lookup_is_under_way() || lacks_list(&outgoing))
         return outgoing.transmit(&outgoing);
     int entry_errno = errno;
     runtime_do_chores();

@@ -28,15 +28,15 @@ struct receiving {
 
 static bool receiving_goes_on(struct receiving *receiving)
 {
+    /* The error queue and urgent data are read in any state, and say nothing about the connect. */
+    bool is_aside = receiving->flags & (MSG_ERRQUEUE | MSG_OOB);
     if (!receiving->has_begun)
         receiving->entry_errno = errno;
-    else if ((receiving->flags & MSG_ERRQUEUE) ||
-             !pending_after_first_io(receiving->fd, receiving->result < 0 ? errno : 0))
+    else if (is_aside || !pending_after_first_io(receiving->fd, receiving->result < 0 ? errno : 0))
         return false;
     receiving->has_begun = true;
     receiving->result = -1;
-    /* The error queue can be read in any state, and says nothing about the connect. */
-    if (receiving->flags & MSG_ERRQUEUE)
+    if (is_aside)
         return true;
     int error = pending_before_io(receiving->fd, DIRECTION_RECEIVE, receiving->flags);
     errno = error != 0 ? error : receiving->entry_errno;
@@ -61,7 +61,7 @@ EXPORT ssize_t read(int fd, void *buffer, size_t size)
 
 EXPORT ssize_t readv(int fd, const struct iovec *pieces, int count)
 {
-    if (!is_connecting(fd) || count <= 0)
+    if (!is_connecting(fd) || !pieces || count <= 0)
         return REAL(readv)(fd, pieces, count);
     struct receiving receiving = {.fd = fd};
     while (receiving_goes_on(&receiving))
@@ -93,7 +93,7 @@ EXPORT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, struct soc
 
 static ssize_t receive_message(__typeof__(&recvmsg) real, int fd, struct msghdr *message, int flags)
 {
-    if (!is_connecting(fd))
+    if (!is_connecting(fd) || !message)
         return real(fd, message, flags);
     struct receiving receiving = {.fd = fd, .flags = flags};
     while (receiving_goes_on(&receiving))
@@ -109,7 +109,7 @@ EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 static int receive_messages(__typeof__(&recvmmsg) real, int fd, struct mmsghdr *messages,
                             unsigned count, mmsg_flags flags, void *timeout)
 {
-    if (!is_connecting(fd) || count == 0)
+    if (!is_connecting(fd) || !messages || count == 0)
         return real(fd, messages, count, flags, timeout);
     struct receiving receiving = {.fd = fd, .flags = (int)flags};
     while (receiving_goes_on(&receiving))

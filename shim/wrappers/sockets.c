@@ -7,7 +7,8 @@
 
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
-    if (!shim_is_active() || shim_is_supervised || lookup_is_under_way())
+    bool is_oversize = length > sizeof(struct sockaddr_storage); /* EINVAL, whatever it holds */
+    if (!shim_is_active() || shim_is_supervised || lookup_is_under_way() || is_oversize)
         return REAL(connect)(fd, address, length);
     return connect_with_retries(fd, address, length);
 }
@@ -47,9 +48,10 @@ static int set_option(setsockopt_function *real, int fd, int level, int name, co
     if (descriptor_is_watched(descriptor_find(fd)))
         return pending_setsockopt(real, fd, level, name, value, length);
     enum tuned_option tuned = tuning_option_for(level, name);
+    if (tuned == TUNED_OPTION_COUNT)
+        return real(fd, level, name, value, length);
     int result = real(fd, level, name, value, length);
-    struct descriptor *descriptor =
-        result == 0 && tuned != TUNED_OPTION_COUNT ? descriptor_claim(fd) : NULL;
+    struct descriptor *descriptor = result == 0 ? descriptor_claim(fd) : NULL;
     if (descriptor) {
         descriptor->chosen_options[tuned] = tuning_read_option(fd, tuned);
         descriptor->has_notes = true;
