@@ -27,10 +27,14 @@ $(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS)
 $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
 	-fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
 
-# The wrappers define libc's plain names, which these macros would redirect, and get NULL pointers
+# On 32-bit machines these macros rename libc's functions, to names that an old glibc lacks, and
+# reshape the structures that the runtime hands straight to the kernel.
+$(BUILD)/shim/%.o $(BUILD)/policy/%.o: ALL_CFLAGS += -U_FILE_OFFSET_BITS -U_TIME_BITS
+$(BUILD)/cli/%.o: ALL_CFLAGS += -U_TIME_BITS
+
+# The wrappers define libc's plain names, which fortifying would redirect, and get NULL pointers
 # that libc's prototypes rule out.
-$(SHIM_OBJECTS): ALL_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS \
-	-fno-delete-null-pointer-checks -fno-plt
+$(SHIM_OBJECTS): ALL_CFLAGS += -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks -fno-plt
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
