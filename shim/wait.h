@@ -57,12 +57,18 @@ static inline struct wait wait_begin(int64_t timeout_ns, const sigset_t *mask)
                          atomic_load_explicit(&descriptor_disturbances, memory_order_acquire)};
 }
 
+/* By the coarse clock, so a loop that never sleeps may serve a timer a tick late. */
+static inline bool wait_has_timer_due(void)
+{
+    return stopwatch_start() >= atomic_load_explicit(&timers_next_ns, memory_order_relaxed);
+}
+
 /* Whether the program's own call can be made as it is, without sleeping through a timer. */
 static inline bool wait_may_forward(const struct wait *wait)
 {
     int64_t next_ns = atomic_load_explicit(&timers_next_ns, memory_order_relaxed);
     return next_ns == UNLIMITED || wait->timeout_ns == WAIT_INVALID ||
-           (wait->timeout_ns == 0 && stopwatch_start() < next_ns);
+           (wait->timeout_ns == 0 && !wait_has_timer_due());
 }
 
 /* Whether the result can go to the program without a look. */

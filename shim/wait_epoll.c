@@ -90,5 +90,10 @@ int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *
                  int capacity)
 {
     struct epoll_set set = {epoll_fd, events, capacity, false};
+    /* A busy loop's events are there already, and taking them needs no clock and no signal mask. */
+    if (ready == WAIT_NOT_BEGUN && !wait_has_timer_due()) {
+        int at_once = sleep_in_epoll(&set, 0, wait.mask);
+        ready = at_once != 0 ? at_once : WAIT_NOT_BEGUN;
+    }
     return wait_finish(&wait, ready, &(struct wait_method){sleep_in_epoll, sift_epoll, &set}, NULL);
 }
