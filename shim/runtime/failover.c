@@ -49,7 +49,7 @@ struct diag_reply {
 static bool has_route(const struct address *address)
 {
     union inet_sockaddr target = address_as_sockaddr(address, DISCARD_PORT);
-    int fd = socket(target.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = kernel_socket(target.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     /* When in doubt, the program is better off moving on than waiting. */
     if (fd < 0)
         return errno != EAFNOSUPPORT;
@@ -78,7 +78,8 @@ static bool loopback_listens(bool ipv4, uint16_t port)
     };
     struct address loopback = address_loopback(ipv4);
     memcpy(request.local_address, &loopback.in6.s6_addr[ipv4 ? 12 : 0], ipv4 ? 4 : 16);
-    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+    int fd =
+        kernel_socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
     if (fd < 0)
         return false;
     struct diag_reply reply = {0};

@@ -88,6 +88,11 @@ void kernel_sleep(int64_t duration_ns)
     kernel_poll(-1, 0, duration_ns);
 }
 
+int kernel_socket(int family, int type, int protocol)
+{
+    return (int)syscall(SYS_socket, family, type, protocol);
+}
+
 int kernel_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     return syscall(SYS_connect, fd, address, length) == 0 ? 0 : errno;

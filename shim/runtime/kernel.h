@@ -38,6 +38,8 @@ bool kernel_status_of_path(const char *path, struct file_status *status);
 int kernel_poll(int fd, short events, int64_t timeout_ns);
 void kernel_sleep(int64_t duration_ns);
 
+int kernel_socket(int family, int type, int protocol);
+
 /* These two return 0 or the error. */
 int kernel_connect(int fd, const struct sockaddr *address, socklen_t length);
 int kernel_bind(int fd, const struct sockaddr *address, socklen_t length);

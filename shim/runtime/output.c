@@ -92,7 +92,7 @@ static void write_to_syslog(const char *line, size_t length, bool is_warning)
     const char *tag = strncmp(line, "retryshim[", strlen("retryshim[")) ? "retryshim: " : "";
     text_printf(&text, "<%d>%s%.*s", LOG_USER | (is_warning ? LOG_WARNING : LOG_INFO), tag,
                 (int)length - 1, line);
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = kernel_socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return;
     kernel_sendto(fd, buffer, text.length, &address, sizeof address);
