@@ -13,7 +13,8 @@ CHECK_SOURCES = $(wildcard tests/support/*.c tests/support/check/*.c)
 CHECK_SUPPORT = $(call objects,$(CHECK_SOURCES))
 CHECK_LIBS = $(shell pkg-config --libs check)
 LINK_CHECK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS)
-RUN_CHECK = TEST_BUILD='$(abspath $(BUILD))' TEST_SOURCE='$(CURDIR)' $<
+TEST_PARAMETERS = TEST_BUILD='$(abspath $(BUILD))' TEST_SOURCE='$(CURDIR)'
+RUN_CHECK = $(TEST_PARAMETERS) $<
 
 .PHONY: test check test-scenarios test-programs
 check: test
@@ -46,7 +47,8 @@ test-scenarios: $(BUILD)/scenario-runner $(BUILD)/scenario-host $(TEST_PRELOADS)
 	@$(SCENARIO_PARAMETERS) $(RUN_CHECK)
 
 $(BUILD)/scenario-host: $(call objects,tests/scenarios/*.c tests/support/*.c tests/support/host/*.c)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -ldl
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -ldl \
+		-Wl,--export-dynamic-symbol=run_before_the_library_starts
 
 $(BUILD)/scenario-runner: tests/support/runner/main.c $(CHECK_SOURCES) $(SUPPORT_HEADERS)
 	@mkdir -p $(@D)

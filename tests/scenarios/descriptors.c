@@ -3,7 +3,6 @@
 #include "tests/support/scenario.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define BRISK "RETRY_DELAY=10ms RETRY_BACKOFF=fixed"
@@ -157,20 +156,11 @@ SCENARIO(library_keeps_no_descriptor, "RETRY_LOG=log RETRY_LOG_LEVEL=debug")
     EXPECT_EQ(count_descriptors(), before + 1);
 }
 
-static int raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    MUST(getrlimit(RLIMIT_NOFILE, &limit));
-    limit.rlim_cur = limit.rlim_max < 200000 ? limit.rlim_max : 200000;
-    MUST(setrlimit(RLIMIT_NOFILE, &limit));
-    return (int)limit.rlim_cur;
-}
-
 SCENARIO(highest_descriptor_is_retried, "")
 {
     listen_after_refusals(3, PORT);
-    int fd =
-        MUST(dup2(socket_for(LOOPBACK, SOCK_STREAM | SOCK_NONBLOCK), raise_descriptor_limit() - 1));
+    int fd = MUST(
+        dup2(socket_for(LOOPBACK, SOCK_STREAM | SOCK_NONBLOCK), require_descriptors(1024) - 1));
     EXPECT_ERRNO(connect_to(fd, LOOPBACK, PORT), EINPROGRESS);
     await_connection(fd, PORT);
 }
@@ -193,7 +183,7 @@ static int take_connections(int epoll)
 
 SCENARIO(thousands_of_pending_sockets_each_connect_once, "RETRY_DEADLINE=1m")
 {
-    leave_out_if(raise_descriptor_limit() < CROWD + 100, "the hard limit on open files is too low");
+    require_descriptors(CROWD + 100);
     int epoll = new_epoll();
     for (int i = 0; i < CROWD; i++) {
         int fd = begin_connect(LOOPBACK, PORT);

@@ -7,6 +7,7 @@
 /* Over loopback a refusal beats connect's return. A slow link brings it to the wait instead. */
 static void slow_down_loopback(void)
 {
+    require_parking();
     must_run("tc qdisc add dev lo root tbf rate 32kbit burst 100 limit 100000");
 }
 

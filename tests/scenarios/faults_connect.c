@@ -73,6 +73,7 @@ SCENARIO(pending_connect_recovers_from_injected_failures, "RETRY_CHAOS='fail=EHO
 SCENARIO(latency_delays_a_connect_but_not_the_loop,
          CHAOS("to=:7000 latency=1s; latency=500ms..600ms"))
 {
+    require_parking();
     int listener = listen_on(LOOPBACK, PORT);
     long long start_ms = now_ms();
     int fd = begin_connect(LOOPBACK, PORT);

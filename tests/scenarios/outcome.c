@@ -206,6 +206,7 @@ AFTERWARDS(pending_connect_waits_for_a_route)
 
 SCENARIO(pending_connect_outlasts_a_missing_neighbour, "")
 {
+    require_parking();
     add_link();
     listen_on("0.0.0.0", PORT);
     int fd = begin_connect(FAR_IP, PORT);
@@ -222,6 +223,7 @@ AFTERWARDS(pending_connect_outlasts_a_missing_neighbour)
 
 SCENARIO(pending_silent_handshake_is_retried, "RETRY_ATTEMPT_TIMEOUT=100ms")
 {
+    require_parking();
     int listener = listen_on(LOOPBACK, PORT);
     treat_first(3, PORT, "drop");
     await_connection(begin_connect(LOOPBACK, PORT), PORT);

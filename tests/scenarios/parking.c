@@ -46,6 +46,7 @@ static int socket_with_options(bool chosen)
 
 static void expect_like_a_first_attempt(bool chosen, bool blocking)
 {
+    require_parking();
     listen_after_refusals(3, PORT);
     int sockets[] = {socket_with_options(chosen), socket_with_options(chosen)};
     for (int i = 0; i < COUNT_OF(sockets); i++) {
@@ -146,6 +147,7 @@ SCENARIO(parking_works_behind_a_dropping_firewall, "")
 
 SCENARIO(parked_socket_sends_nothing_off_the_host, "RETRY_ATTEMPTS=3")
 {
+    require_parking();
     add_link();
     add_rule("output", "oifname != lo tcp dport 0 counter");
     int fd = new_socket();
@@ -190,6 +192,7 @@ static void expect_plain_refusal(int fd)
 
 SCENARIO(highest_default_ttl_gets_the_real_error, "RETRY_DEADLINE=300ms")
 {
+    require_parking();
     set_sysctl("ipv4/ip_default_ttl", "255");
     int fd = new_socket();
     expect_plain_refusal(fd);

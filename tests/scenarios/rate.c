@@ -3,7 +3,6 @@
 #include "tests/support/scenario.h"
 
 #include <stdio.h>
-#include <sys/resource.h>
 
 enum {
     CROWD = 5000,
@@ -19,15 +18,6 @@ struct storm {
     long long next_tick_ms;
     long long worst_lateness_ms;
 };
-
-static void allow_a_crowd(void)
-{
-    struct rlimit limit;
-    MUST(getrlimit(RLIMIT_NOFILE, &limit));
-    leave_out_if(limit.rlim_max < CROWD + 100, "the hard limit on descriptors is below 5100");
-    limit.rlim_cur = limit.rlim_max;
-    MUST(setrlimit(RLIMIT_NOFILE, &limit));
-}
 
 static void add_pending_socket(struct storm *storm)
 {
@@ -52,7 +42,7 @@ static void turn_loop(struct storm *storm)
 
 SCENARIO(crowd_of_pending_sockets_shares_the_rate, "RETRY_DEADLINE=50s")
 {
-    allow_a_crowd();
+    require_descriptors(CROWD + 100);
     count_attempts(PORT);
     struct storm storm = {.epoll = new_epoll()};
     long long start_ms = now_ms();

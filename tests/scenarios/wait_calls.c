@@ -4,6 +4,9 @@
 #include <dlfcn.h>
 #include <sys/select.h>
 
+/* A 32-bit program with a 64-bit time_t calls other symbols. */
+#define WIDE_TIME (sizeof(time_t) > sizeof(long))
+
 /* One wait for descriptors to be writable, in terms that suit every call. */
 struct wait {
     struct pollfd entries[3];
@@ -46,7 +49,7 @@ static int by_poll_chk(struct wait *wait)
 static int by_ppoll_chk(struct wait *wait)
 {
     int (*call)(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t) =
-        glibc_function("__ppoll_chk");
+        glibc_function(WIDE_TIME ? "__ppoll64_chk" : "__ppoll_chk");
     return call(wait->entries, wait->count, timespec_of(wait), wait->mask, sizeof wait->entries);
 }
 
@@ -112,7 +115,7 @@ static int by_epoll_pwait(struct wait *wait)
 static int by_epoll_pwait2(struct wait *wait)
 {
     int (*call)(int, struct epoll_event *, int, const struct timespec *, const sigset_t *) =
-        glibc_function("epoll_pwait2");
+        glibc_function(WIDE_TIME ? "__epoll_pwait2_time64" : "epoll_pwait2");
     leave_out_if(running_under("qemu") || running_under("valgrind"), "no epoll_pwait2 here");
     return read_events(wait, call(epoll_of(wait), events, 3, timespec_of(wait), wait->mask));
 }

@@ -1,6 +1,7 @@
 #include "tests/support/process.h"
 
 #include "tests/support/expect.h"
+#include "tests/support/leave_out.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -56,7 +57,7 @@ struct process start_command(const char *line)
     return process;
 }
 
-static int await_exit(pid_t pid)
+int await_exit(pid_t pid)
 {
     int status;
     while (waitpid(pid, &status, 0) < 0)
@@ -116,4 +117,25 @@ void *shared_memory(size_t size)
 void expect_child_succeeds(pid_t pid)
 {
     EXPECT_EQ(await_exit(pid), 0);
+}
+
+static pid_t try_vfork_to_close(int fd, const char *program)
+{
+    /* NOLINTBEGIN(clang-analyzer-*fork): real programs do this, whatever POSIX allows. */
+    pid_t pid = vfork();
+    if (pid == 0) {
+        close(fd);
+        if (program)
+            execve(program, (char *[]){(char *)program, NULL}, (char *[]){NULL});
+        _exit(program ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+    /* NOLINTEND(clang-analyzer-*fork) */
+    return pid;
+}
+
+pid_t vfork_to_close(int fd, const char *program)
+{
+    leave_out_if(UNDER_TSAN || running_under("qemu") || running_under("valgrind"),
+                 "the checker or emulator turns vfork into fork");
+    return MUST(try_vfork_to_close(fd, program));
 }

@@ -30,4 +30,8 @@ pid_t start_fixture(void (*serve)(void *), void *state);
 void stop_fixture(pid_t pid);
 /* Zeroed memory that stays shared with children. */
 void *shared_memory(size_t size);
+/* Returns the status as waitpid gives it. */
+int await_exit(pid_t pid);
 void expect_child_succeeds(pid_t pid);
+/* A vfork child closes the descriptor, and then runs the program or, without one, exits. */
+pid_t vfork_to_close(int fd, const char *program);

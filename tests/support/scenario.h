@@ -19,7 +19,7 @@
  * The string holds variables as sh would take them, and may be empty. Other members of struct
  * scenario can follow it, as in SCENARIO(name, "", .signal = SIGPIPE). RETRY_REPORT is set already.
  * AFTERWARDS is optional. It runs once the scenario has ended, in the same network and directory
- * but without the library.
+ * but without the library. What it prints is shown.
  *
  *     make test-scenarios                                        all of them
  *     make test-scenarios CK_RUN_SUITE=NAME                      one file
@@ -34,6 +34,7 @@
 #include "tests/support/event_loop.h"
 #include "tests/support/expect.h"
 #include "tests/support/interruption.h"
+#include "tests/support/leave_out.h"
 #include "tests/support/network.h"
 #include "tests/support/process.h"
 #include "tests/support/report.h"
@@ -78,21 +79,5 @@ struct scenario {
     }                                                                  \
     static void after_##id(void)
 
-#ifdef __GLIBC__
-#define ON_GLIBC true
-#else
-#define ON_GLIBC false
-#endif
-
-#ifdef __SANITIZE_THREAD__
-#define UNDER_TSAN true
-#else
-#define UNDER_TSAN false
-#endif
-
 void register_scenario(struct scenario *scenario);
-/* Ends a scenario that cannot apply here. The runner prints the reason. */
-void leave_out_if(bool condition, const char *reason);
-/* Whether the host runs under this emulator or checker, such as "qemu" or "valgrind". */
-bool running_under(const char *tool);
 const char *scenario_stderr(void);

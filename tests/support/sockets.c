@@ -1,6 +1,7 @@
 #include "tests/support/sockets.h"
 
 #include "tests/support/clock.h"
+#include "tests/support/leave_out.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -31,16 +32,28 @@ void bind_to(int fd, const char *ip, int port)
     MUST(bind(fd, &address.any, address.size));
 }
 
+/* A connect that has already failed, yet is to go on, is one that has to be parked. */
+static int connect_address(int fd, const struct sockaddr *address, socklen_t size)
+{
+    int result = connect(fd, address, size);
+    int error = errno;
+    if (result < 0 && (error == EINPROGRESS || error == EINTR) && running_under("qemu") &&
+        poll(&(struct pollfd){.fd = fd}, 1, 0) > 0)
+        require_parking();
+    errno = error;
+    return result;
+}
+
 int connect_to(int fd, const char *ip, int port)
 {
     struct address address = address_of(ip, port);
-    return connect(fd, &address.any, address.size);
+    return connect_address(fd, &address.any, address.size);
 }
 
 static int dial_address(const struct sockaddr *address, socklen_t size)
 {
     int fd = MUST(socket(address->sa_family, SOCK_STREAM, 0));
-    if (connect(fd, address, size) == 0)
+    if (connect_address(fd, address, size) == 0)
         return fd;
     int error = errno;
     close(fd);

@@ -1,6 +1,8 @@
 #include "tests/support/check/suite.h"
 
 #include "tests/support/check/sandbox.h"
+#include "tests/support/leave_out.h"
+#include "tests/support/process.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +21,7 @@ struct added_test {
 static SRunner *runner;
 static struct added_test *added_tests;
 static bool running;
+static int *left_out; /* shared with the tests, each of which is a process */
 
 static Suite *suite_named(const char *name)
 {
@@ -61,10 +64,13 @@ int run_tests(void)
     /* Check gives each test a process group, and kills what is left of it when the test ends. */
     srunner_set_fork_status(runner, CK_FORK);
     running = true;
+    left_out = shared_memory(sizeof *left_out);
     srunner_run_all(runner, CK_ENV);
     int ran = srunner_ntests_run(runner);
     int failed = srunner_ntests_failed(runner);
     srunner_free(runner);
+    if (*left_out > 0)
+        printf("%d of those %d were left out\n", *left_out, ran);
     if (ran == 0)
         fputs("no test matches CK_RUN_SUITE and CK_RUN_CASE\n", stderr);
     return ran > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -81,6 +87,13 @@ const char *test_parameter(const char *name)
     if (!value)
         FAIL("%s is not set: run the tests through make", name);
     return value;
+}
+
+void end_left_out_test(const char *reason)
+{
+    printf("left out: %s: %s\n", tcase_name(), reason);
+    ++*left_out;
+    exit(EXIT_SUCCESS);
 }
 
 void end_failed_test(struct place place, const char *message)

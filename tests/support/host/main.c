@@ -28,16 +28,9 @@ void end_failed_test(struct place place, const char *message)
     end_with_verdict(FAILURE_FILE, text("%s:%d: %s\n", place.file, place.line, message));
 }
 
-void leave_out_if(bool condition, const char *reason)
+void end_left_out_test(const char *reason)
 {
-    if (condition)
-        end_with_verdict(LEFT_OUT_FILE, reason);
-}
-
-bool running_under(const char *tool)
-{
-    const char *prefix = getenv("SCENARIO_PREFIX");
-    return prefix && strstr(prefix, tool);
+    end_with_verdict(LEFT_OUT_FILE, reason);
 }
 
 const char *scenario_stderr(void)

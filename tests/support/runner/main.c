@@ -1,5 +1,6 @@
 /* Runs each scenario of the host as a Check test. tests/tests.mk describes its parameters. */
 #include "tests/support/check/suite.h"
+#include "tests/support/leave_out.h"
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
 
@@ -68,15 +69,13 @@ static void run_scenario(int index)
 {
     const struct listed_scenario *scenario = &scenarios[index];
     struct outcome outcome = run_preloaded(scenario);
-    if (file_exists(LEFT_OUT_FILE)) {
-        printf("left out: %s: %s\n", scenario->name, read_file(LEFT_OUT_FILE));
-        return;
-    }
+    leave_out_if(file_exists(LEFT_OUT_FILE), read_file(LEFT_OUT_FILE));
     /* The loader only warns of a library that it cannot preload, and some scenarios pass bare. */
     EXPECT_LACKS(read_file(STDERR_FILE), "cannot be preloaded");
     expect_ending(scenario->place, outcome, scenario->status, scenario->signal);
     outcome = run_command(host_command(text("afterwards %s", scenario->name)));
     expect_ending(scenario->place, outcome, 0, 0);
+    fputs(outcome.out, stdout);
 }
 
 static const char *take_word(char **record)
