@@ -46,6 +46,8 @@ clean:
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
 
 include tests/tests.mk
+include tests/platforms.mk tests/hosts/hosts.mk
 include tests/unit/unit.mk tests/fuzz/fuzz.mk docs/examples/examples.mk
 include scripts/demo.mk scripts/lint.mk scripts/bench.mk
 include scripts/install.mk cli/cli.mk
+include tests/cli/cli.mk

@@ -17,7 +17,7 @@
 
 static const struct usage usage = {
     .operands = "[FLAG]... [FILE]",
-    .purpose = "Validate the RETRY_* variables, and FILE or else RETRY_CONFIG. Exit 1 on a fault.",
+    .purpose = "Validate the RETRY_* variables and a rule file. Exit 1 on any fault.",
     .most_operands = 1,
     .settings = SETTINGS_TAKEN,
 };

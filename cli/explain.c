@@ -14,7 +14,8 @@
 #define CALLS "connect|getaddrinfo|send"
 
 enum {
-    VALUE_WIDTH = 14
+    VALUE_WIDTH = 13,
+    LIST_WIDTH = 60
 };
 
 static const char *only_call;
@@ -117,6 +118,15 @@ static struct words policy_value(const struct policy *policy, enum policy_key ke
     return value;
 }
 
+/* A long list goes on over several lines, broken after commas. Returns the last line's text. */
+static const char *print_all_but_last_line(const char *list)
+{
+    for (const char *comma; strlen(list) > LIST_WIDTH && (comma = memrchr(list, ',', LIST_WIDTH));
+         list = comma + 1)
+        printf("%.*s\n  %-16s ", (int)(comma + 1 - list), list, "");
+    return list;
+}
+
 static void print_values(const struct policy *policy, const struct origin *origins,
                          enum call_kind kind, bool in_full)
 {
@@ -124,11 +134,8 @@ static void print_values(const struct policy *policy, const struct origin *origi
         if (!in_full && origins[key].type == ORIGIN_DEFAULT)
             continue;
         struct words value = policy_value(policy, key);
-        if (strlen(value.string) > VALUE_WIDTH)
-            printf("  %-16s %s\n  %-16s %-*s ", policy_keys[key].name, value.string, "",
-                   VALUE_WIDTH, "");
-        else
-            printf("  %-16s %-*s ", policy_keys[key].name, VALUE_WIDTH, value.string);
+        printf("  %-16s ", policy_keys[key].name);
+        printf("%-*s  ", VALUE_WIDTH, print_all_but_last_line(value.string));
         print_origin(&origins[key], key, kind);
     }
 }

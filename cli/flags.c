@@ -164,7 +164,9 @@ static bool is_meant_by(const struct flag *flag, const char *typed)
     if (!flag->key)
         return is_misspelling(span_of(typed), flag->name);
     struct span name = span_of(typed);
-    if (flag->call && !(span_take_prefix(&name, flag->call) && span_take_prefix(&name, "_")))
+    struct span call;
+    if (flag->call &&
+        !(span_next(&name, '_', &call) && name.start && is_misspelling(call, flag->call)))
         return false;
     return guess_key(flag->key, 1, name) != NULL;
 }

@@ -55,7 +55,7 @@ static void print_total(const struct retry *retry, int64_t waited_ns, bool is_en
         printf("  worst case: no end, since attempts and deadline are both unlimited");
     if (retry->destination.kind == CALL_CONNECT && policy->attempt_timeout_ns != OFF)
         printf("; an attempt takes up to %s", exactly(policy->attempt_timeout_ns).string);
-    puts(policy->jitter == JITTER_NONE || retry->attempts == 1
+    puts(policy->jitter == JITTER_NONE || retry->attempts == 1 || is_endless
              ? ""
              : " (with the longest waits that jitter allows)");
 }

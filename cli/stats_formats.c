@@ -41,7 +41,7 @@ static bool is_paused(const struct state_record *record)
 static struct words age_of(int64_t wall_ns)
 {
     int64_t age_ns = larger(clock_wall_ns() - wall_ns, 0);
-    return rounded(age_ns - age_ns % SECOND);
+    return age_ns < SECOND ? printable("under 1s") : rounded(age_ns - age_ns % SECOND);
 }
 
 static void print_health(const struct state_record *record)

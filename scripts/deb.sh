@@ -54,6 +54,7 @@ pack() {
     cp debian/changelog "$root/usr/share/doc/retryshim/changelog"
     gzip -9n "$root/usr/share/doc/retryshim/changelog" "$root"/usr/share/man/man?/*
     mkdir "$root/DEBIAN"
+    echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
     (cd "$root" && find usr -type f -exec md5sum {} + | sort -k 2 >DEBIAN/md5sums)
     dpkg-shlibdeps --warnings=0 "$root/usr/bin/retryshim" "$root$libdir/libretryshim.so"
     dpkg-gencontrol -P"$root"

@@ -3,7 +3,7 @@
 set -eu
 
 usage() {
-    echo "usage: $0 build|deb|demo|test|bench|fuzz|lint..." >&2
+    echo "usage: $0 build|deb|demo|scenarios|test|platforms|checkers|cpython|bench|fuzz|lint..." >&2
     exit 2
 }
 
@@ -12,12 +12,21 @@ packages_of() {
     build) echo make gcc libc6-dev libseccomp-dev ;;
     deb) packages_of build && echo dpkg-dev ;;
     demo) packages_of build && echo curl python3 ;;
+    scenarios) packages_of build && echo check pkg-config iproute2 nftables util-linux locales ;;
+    platforms)
+        packages_of scenarios
+        echo musl-tools gcc-i686-linux-gnu libc6-dev-i386-cross libc6-i386 lib32gcc-s1
+        echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+        ;;
+    checkers) packages_of scenarios && echo valgrind ;;
+    cpython) packages_of scenarios && echo python3 libpython3.11-testsuite ;;
     test)
-        packages_of build
-        echo check pkg-config iproute2 nftables util-linux
+        packages_of scenarios
+        echo libjemalloc2 libfaketime libproxychains4 libcap2-bin
         echo bash curl wget socat netcat-openbsd openssh-client openssh-server nginx postgresql
         echo redis-server python3 nodejs default-jdk-headless ruby perl
         echo golang-go musl-tools busybox-static bash-completion man-db git dpkg-dev lintian
+        echo strace xxd
         ;;
     bench)
         packages_of build

@@ -69,8 +69,8 @@ int target_borrow(pid_t thread, int fd)
 size_t target_read(pid_t thread, uint64_t address, void *buffer, size_t size)
 {
     struct iovec ours = {buffer, size};
-    struct iovec theirs = {(void *)(uintptr_t)address,
-                           size}; /* NOLINT(performance-no-int-to-ptr) */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    struct iovec theirs = {(void *)(uintptr_t)address, size};
     return (size_t)larger(process_vm_readv(thread, &ours, 1, &theirs, 1, 0), 0);
 }
 

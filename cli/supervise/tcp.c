@@ -4,6 +4,7 @@
 #include "shim/runtime/care.h"
 #include "shim/runtime/clock.h"
 #include "shim/runtime/failover.h"
+#include "shim/runtime/kernel.h"
 #include "shim/runtime/ledger.h"
 #include "shim/runtime/lock.h"
 
@@ -32,10 +33,10 @@ static void read_tuning(int fd, struct tuning *tuning)
 }
 
 /*
- * The program finds the connection as it would have: by a wait, or by its own connect, which now
- * returns at once. Unlike a 0 from us, neither is lost if a signal restarts the call just then.
+ * The program finds the outcome as it would have: by a wait, or by its own connect, which joins
+ * our handshake. Unlike a 0 from us, neither is lost if a signal restarts the call just then.
  */
-static int answer_to_success(const struct held *held)
+static int leave_to_program(const struct held *held)
 {
     return held->is_nonblocking ? EINPROGRESS : ANSWER_BY_KERNEL;
 }
@@ -60,7 +61,7 @@ static int answer_so_far(struct held *held, int64_t now_ns)
     if (!dial_has_ended(dial))
         dial_release(dial, now_ns);
     if (dial->phase == DIAL_CONNECTED)
-        return answer_to_success(held);
+        return leave_to_program(held);
     if (dial->phase == DIAL_FAILED)
         return dial_take_result(dial, now_ns);
     if (now_ns >= hand_back_ns(held)) {
@@ -94,23 +95,35 @@ static int open_dial(struct held *held, const int *first_result)
     return answer;
 }
 
+/* The healthy path asks the socket no more than it must, and takes no lock. */
+static int try_plainly(struct held *held)
+{
+    struct dial *dial = &held->dial;
+    const struct destination *destination = &dial->call.retry.destination;
+    int result = held->is_nonblocking
+                     ? kernel_connect(dial->fd, &dial->target.any, held->request.length)
+                     : socket_start_connect(dial->fd, NULL, &dial->target);
+    if (result == EINPROGRESS && socket_state(dial->fd) == SOCKET_CONNECTED) {
+        ledger_note_plain_success(tally_row_for(&ledger_tally, destination),
+                                  destination_key(destination));
+        return leave_to_program(held);
+    }
+    if (socket_is_plain_tcp(dial->fd))
+        return open_dial(held, &result);
+    return result == EINPROGRESS ? leave_to_program(held) : result;
+}
+
 static int start(struct held *held)
 {
     struct dial *dial = &held->dial;
-    if (socket_state(dial->fd) != SOCKET_CLOSED || !socket_is_plain_tcp(dial->fd))
+    if (socket_state(dial->fd) != SOCKET_CLOSED)
         return ANSWER_BY_KERNEL;
     dial->target = held->request.address.inet;
     held->is_nonblocking = socket_is_nonblocking(dial->fd);
     read_tuning(dial->fd, &dial->tuning);
-    if (care_may_be_needed(CALL_CONNECT) || care_observes_successes())
-        return open_dial(held, NULL);
-    int result = socket_start_connect(dial->fd, NULL, &dial->target);
-    if (result != EINPROGRESS || socket_state(dial->fd) != SOCKET_CONNECTED)
-        return open_dial(held, &result);
-    const struct destination *destination = &dial->call.retry.destination;
-    ledger_note_plain_success(tally_row_for(&ledger_tally, destination),
-                              destination_key(destination));
-    return answer_to_success(held);
+    if (!care_may_be_needed(CALL_CONNECT) && !care_observes_successes())
+        return try_plainly(held);
+    return socket_is_plain_tcp(dial->fd) ? open_dial(held, NULL) : ANSWER_BY_KERNEL;
 }
 
 static int advance(struct held *held, int64_t now_ns)

@@ -17,6 +17,8 @@
 static const struct program *prepare(int index, const char *host)
 {
     setenv("CLIENTS", text("%s/tests/programs/clients", test_parameter("TEST_SOURCE")), 1);
+    const char *build = test_parameter("TEST_BUILD");
+    setenv("PATH", text("%s:%s/clients:%s", build, build, getenv("PATH")), 1);
     setenv("HOST", host, 1);
     setenv("PORT", SERVICE_PORT, 1);
     setenv("URL", text("http://%s:" SERVICE_PORT "/", host), 1);

@@ -1,6 +1,7 @@
 /* To test another program, add a row here and its package to scripts/setup.sh. */
 #include "tests/programs/programs.h"
 
+#include "tests/support/check/sandbox.h"
 #include "tests/support/text.h"
 
 #define REQUEST "printf 'GET / HTTP/1.0\\r\\n\\r\\n'"
@@ -12,6 +13,12 @@
 #define ROW(id, server, line)                                        \
     {                                                                \
         .name = #id, .service = &server##_service, .command = (line) \
+    }
+
+#define SUPERVISED_ROW(id, line)                                   \
+    {                                                              \
+        .name = #id, .service = &nginx_service, .command = (line), \
+        .launcher = AS_ORDINARY_USER "retryshim run --supervise"   \
     }
 
 const struct program programs[] = {
@@ -37,6 +44,14 @@ const struct program programs[] = {
     ROW(ruby_net_http, nginx, "$RUN ruby -rnet/http -e 'puts Net::HTTP.get(URI(ENV[\"URL\"]))'"),
     ROW(perl_with_timeout, nginx, "$RUN perl \"$CLIENTS/client.pl\""),
     ROW(nginx_proxy, nginx, "\"$CLIENTS/nginx-proxy.sh\""),
+
+    /* No library can reach these. tests/cli/cli.mk builds the first three. */
+    SUPERVISED_ROW(static_go, "$RUN go-static fetch $URL"),
+    SUPERVISED_ROW(cgo_go, "$RUN go-cgo fetch $URL"),
+    SUPERVISED_ROW(static_musl, "$RUN musl-static $HOST $PORT"),
+    /* It tries only a name's first address, so even bare it fails where that is ::1. */
+    SUPERVISED_ROW(busybox_wget,
+                   "echo 127.0.0.1 localhost >/etc/hosts; $RUN busybox wget -q -O - $URL"),
 };
 
 const int program_count = COUNT_OF(programs);

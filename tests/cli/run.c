@@ -1,0 +1,241 @@
+/* retryshim run: its settings, its table and --expect. */
+#include "tests/cli/shell.h"
+
+#include "policy/keys.h"
+
+#define ONE_FAULT "--chaos 'fail=ECONNREFUSED first=1' "
+#define NO_TEMPORARY_FILES "! ls -d retryshim.* 2>/dev/null"
+
+SANDBOXED_TEST(late_server_is_reached_and_summed_up)
+{
+    struct server *server = start_late_server(300);
+    struct outcome outcome = sh("retryshim run --deadline 30s " KNOCK);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(count_occurrences(outcome.err, "nc: statistics\n"), 1);
+    EXPECT_CONTAINS(squeezed(outcome.err), "connect " DESTINATION " 1 ");
+    AWAIT(server->accepts == 1);
+}
+
+SANDBOXED_TEST(healthy_run_is_silent_and_leaves_nothing)
+{
+    start_server((struct server_plan){0});
+    EXPECT_QUIET("retryshim run nc -z localhost 7000; " NO_TEMPORARY_FILES, "");
+    EXPECT_QUIET("retryshim run --stats always true", "");
+    EXPECT_CONTAINS(sh("retryshim run --stats always " KNOCK).err, "statistics");
+    EXPECT_QUIET("retryshim run --stats off " ONE_FAULT KNOCK, "");
+}
+
+SANDBOXED_TEST(two_hundred_curls_cost_three_deadlines_and_one_table)
+{
+    write_file("batch", "for i in $(seq 200); do curl -s http://" DESTINATION "/; done; true");
+    struct outcome outcome =
+        sh("retryshim run --deadline 1s --expect 'calls=200,failed=200,waited_ms<=3300' sh batch");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(count_occurrences(outcome.err, "statistics"), 1);
+    EXPECT_EQ(count_occurrences(outcome.err, "gave up"), 3);
+}
+
+SANDBOXED_TEST(retries_that_had_ended_are_printed_after_sigkill)
+{
+    start_server((struct server_plan){0});
+    struct outcome outcome = sh("exec retryshim run --log-format json " ONE_FAULT
+                                "bash -c 'exec 3<>/dev/tcp/127.0.0.1/7000; kill -KILL $$'");
+    EXPECT_EQ(outcome.signal, SIGKILL);
+    EXPECT_CONTAINS(outcome.err, "\"calls\":1,\"attempts\":2,\"succeeded\":0,\"recovered\":1,");
+}
+
+SANDBOXED_TEST(table_goes_where_the_log_goes)
+{
+    start_server((struct server_plan){0});
+    EXPECT_QUIET("retryshim run --log log " ONE_FAULT KNOCK, "");
+    EXPECT_EQ(count_occurrences(read_file("log"), "statistics"), 1);
+}
+
+static const char *sample_for(const struct key *key)
+{
+    static const char *const samples[] = {
+        [VALUE_WHOLE] = "7",     [VALUE_COUNT] = "7",  [VALUE_DURATION] = "7s",
+        [VALUE_INTERVAL] = "7s", [VALUE_FACTOR] = "7", [VALUE_DELAYS] = "7ms,1s",
+        [VALUE_ERRORS] = "any",  [VALUE_PATH] = "/p",  [VALUE_REPORT] = "/r.csv",
+    };
+    if (key->type == VALUE_TEXT)
+        return strcmp(key->name, "chaos") == 0 ? "fail=EIO" : "attempts=7";
+    return key->type == VALUE_WORD ? strrchr(key->words, '|') + 1 : samples[key->type];
+}
+
+static void expect_flag_for(const struct key *key, const char *call)
+{
+    char variable[64];
+    struct text name = text_in(variable, sizeof variable);
+    key_format_variable(&name, key, call);
+    char *flag = text("%s", variable + strlen("RETRY_"));
+    for (char *at = flag; *at; at++)
+        *at = (char)(*at == '_' ? '-' : ascii_lower(*at));
+    bool is_switch = key->type == VALUE_SWITCH;
+    const char *value = is_switch ? "1" : sample_for(key);
+    EXPECT_QUIET(
+        text("retryshim run --exec --%s %s printenv %s", flag, is_switch ? "" : value, variable),
+        text("%s\n", value));
+    if (!call)
+        EXPECT_CONTAINS(output_of("retryshim run --help"), text("  --%s ", flag));
+}
+
+SANDBOXED_TEST(every_variable_has_a_flag)
+{
+    for (int i = 0; i < OPTION_KEY_COUNT; i++)
+        expect_flag_for(&option_keys[i], NULL);
+    for (int i = 0; i < POLICY_KEY_COUNT; i++) {
+        expect_flag_for(&policy_keys[i], NULL);
+        for (enum call_kind kind = 0; kind < CALL_KIND_COUNT; kind++)
+            expect_flag_for(&policy_keys[i], call_kind_name(kind));
+    }
+}
+
+SANDBOXED_TEST(flags_end_at_the_command_and_rules_add_up)
+{
+    EXPECT_QUIET("retryshim run echo --deadline --help", "--deadline --help\n");
+    EXPECT_QUIET(
+        "RETRY_RULES=rate=1 retryshim run --rules rate=2 --rules=rate=3 -- printenv RETRY_RULES",
+        "rate=2; rate=3\n");
+}
+
+SANDBOXED_TEST(bad_settings_are_refused_before_the_command_starts)
+{
+    static const char *const cases[][2] = {
+        {"retryshim run --deadline 5", "--deadline: '5' needs a unit: write 5s or 5ms"},
+        {"retryshim run --timeout=5s", "--timeout is not a flag; did you mean --deadline?"},
+        {"retryshim run --conect-delay 1s", "did you mean --connect-delay?"},
+        {"retryshim run --supervize", "did you mean --supervise?"},
+        {"retryshim run -z", "-z is not a flag"},
+        {"retryshim run --exec=1", "--exec takes no value"},
+        {"retryshim run --rules 'too=db'", "RETRY_RULES"},
+        {"RETRY_JITTER=some retryshim run", "RETRY_JITTER: 'some' is not valid"},
+        {"echo retry rate=0 >bad; retryshim run --config bad", "bad:1"},
+        {"retryshim run --expect 'lost=0'", "--expect: 'lost=0' is not valid"},
+        {"retryshim run --expect injected", "in quotes"},
+        {"retryshim run --exec --expect failed=0", "cannot go with --exec"},
+        {"retryshim run --exec --supervise", "cannot go with --exec"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        EXPECT_REFUSAL(text("%s touch ran", cases[i][0]), 125, cases[i][1]);
+    EXPECT(!file_exists("ran"));
+    EXPECT_REFUSAL("retryshim run", 125, "usage");
+    EXPECT_REFUSAL("retryshim run --deadline", 125, "--deadline needs a value");
+    EXPECT_QUIET("RETRY_OF_MY_OWN=1 retryshim run --config arrives-later true", "");
+}
+
+SANDBOXED_TEST(other_preloads_are_kept_and_ours_is_not_doubled)
+{
+    const char *expected = output_of("echo libm.so.6:$(realpath $BUILD)/libretryshim.so");
+    EXPECT_QUIET("LD_PRELOAD=libm.so.6 retryshim run printenv LD_PRELOAD", expected);
+    EXPECT_QUIET("cp $BUILD/libretryshim.so .; LD_PRELOAD='./libretryshim.so libm.so.6' "
+                 "retryshim run printenv LD_PRELOAD",
+                 expected);
+}
+
+SANDBOXED_TEST(library_is_never_taken_from_the_current_directory)
+{
+    output_of("mkdir bin 'a b'; cp $BUILD/retryshim bin; cp $BUILD/libretryshim.so .");
+    EXPECT_REFUSAL("bin/retryshim run true", 125, "cannot find libretryshim.so in '/run/test/bin'");
+    EXPECT_QUIET("ln -s $BUILD/retryshim link; ./link run true", "");
+    EXPECT_REFUSAL("cp bin/retryshim *.so 'a b'; 'a b/retryshim' run true", 125, "has a space");
+}
+
+SANDBOXED_TEST(relative_paths_hold_in_other_directories)
+{
+    EXPECT_QUIET(
+        "touch hook.so; retryshim run --state s --report r.csv --config c --log l "
+        "--hooks ./hook.so:libh.so printenv RETRY_STATE RETRY_REPORT RETRY_CONFIG "
+        "RETRY_LOG RETRY_HOOKS",
+        "/run/test/s\n/run/test/r.csv\n/run/test/c\n/run/test/l\n/run/test/hook.so:libh.so\n");
+}
+
+SANDBOXED_TEST(command_that_cannot_be_preloaded_still_runs_with_a_warning)
+{
+    EXPECT_REFUSAL("retryshim run busybox true", 0, "statically linked");
+    EXPECT_REFUSAL("retryshim run go-cgo nothing", 0, "--supervise");
+    EXPECT_REFUSAL("retryshim run musl-dynamic", 2, "it uses musl");
+    EXPECT_QUIET("retryshim run --supervise busybox true", "");
+}
+
+SANDBOXED_TEST(expectations_judge_a_command_that_succeeded)
+{
+    start_server((struct server_plan){0});
+    output_of("retryshim run " ONE_FAULT "--expect 'injected>0, failed = 0,attempts>=2,calls<2,"
+              "recovered==1,succeeded!=1' " KNOCK);
+    EXPECT_REFUSAL("retryshim run --expect 'injected>0,failed=0' " KNOCK, 1,
+                   "expected injected>0, but injected=0");
+    EXPECT_EQ(sh("retryshim run --expect 'injected>0' sh -c 'exit 7'").status, 7);
+    EXPECT_REFUSAL("retryshim run --expect failed=0 sh -c 'rm $RETRYSHIM_TREE_STATE'", 125,
+                   "the totals are lost");
+}
+
+SANDBOXED_TEST(users_state_is_honoured_while_the_totals_are_this_runs)
+{
+    output_of("retryshim run --state state --attempts 2 --expect calls=3,attempts=6 "
+              "sh -c '" KNOCK ";" KNOCK ";" KNOCK "; true'");
+    /* The first knock is a stranger's, and both find the pause of the run before. */
+    output_of("retryshim run --state state --attempts 2 --expect calls=1,attempts=1 "
+              "sh -c 'env -u RETRYSHIM_TREE_STATE " KNOCK ";" KNOCK "; true'");
+    load_rows_of("state");
+    EXPECT_ROW("connect", DESTINATION, "calls=5 attempts=8");
+}
+
+SANDBOXED_TEST(tree_shares_a_breaker_though_the_users_state_is_unusable)
+{
+    output_of("echo precious >state; retryshim run --state state --attempts 2 --breaker 1 "
+              "--expect calls=2,attempts=3 sh -c '" KNOCK ";" KNOCK "; true'");
+    EXPECT_TEXT(read_file("state"), "precious\n");
+}
+
+SANDBOXED_TEST(inner_run_hands_its_totals_to_the_outer)
+{
+    start_server((struct server_plan){0});
+    struct outcome outcome = sh("retryshim run --expect calls=2,injected=1 sh -c \"" KNOCK
+                                " && retryshim run --expect calls=1 " ONE_FAULT KNOCK "\"");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(count_occurrences(outcome.err, "statistics"), 1);
+}
+
+SANDBOXED_TEST(descendant_that_outlives_the_run_is_silent_and_leaves_nothing)
+{
+    start_server((struct server_plan){0});
+    EXPECT_QUIET("mkfifo go; { retryshim run sh -c '(read x <go; " KNOCK " && echo reached) &'; "
+                 "echo >go; } | cat; " NO_TEMPORARY_FILES,
+                 "reached\n");
+}
+
+SANDBOXED_TEST(run_that_is_killed_leaves_nothing)
+{
+    struct process run = start("exec setsid retryshim run sh -c 'touch started; exec sleep 60'");
+    AWAIT(file_exists("started"));
+    EXPECT(sh(NO_TEMPORARY_FILES).status != 0);
+    MUST(kill(-run.pid, SIGKILL));
+    finish_command(run);
+    AWAIT(sh(NO_TEMPORARY_FILES).status == 0);
+}
+
+#define SHOW_MODES \
+    "retryshim run sh -c 'stat -c %a ${RETRYSHIM_TREE_STATE%/*} $RETRYSHIM_TREE_STATE'"
+
+SANDBOXED_TEST(trees_state_is_private_or_has_a_secret_name)
+{
+    EXPECT_QUIET(AS_ORDINARY_USER SHOW_MODES, "700\n600\n");
+    EXPECT_QUIET(SHOW_MODES, "711\n666\n");
+    EXPECT_QUIET("TMPDIR=/missing retryshim run true", "");
+}
+
+/* Outside the sandbox, which has one user. Only root can become another; others just lose theirs.
+ */
+TEST(command_that_changes_user_is_still_counted)
+{
+    const char *change =
+        geteuid() == 0 ? "setpriv --reuid=65534 --regid=65534 --clear-groups" : "unshare --user";
+    EXPECT_QUIET(
+        text("copy=$(mktemp -d /tmp/copy.XXXXXX); trap 'rm -r $copy' EXIT; chmod 755 $copy; "
+             "install $BUILD/retryshim $BUILD/libretryshim.so $copy; "
+             "TMPDIR=/tmp unshare --net %s $copy/retryshim run --attempts 1 --expect failed=1 "
+             "%s sh -c '! " KNOCK "'",
+             geteuid() == 0 ? "" : "--map-root-user", change),
+        "");
+}
