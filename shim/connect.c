@@ -125,13 +125,19 @@ static void look_once(const struct connecting *connecting)
         dial(connecting, EINPROGRESS);
 }
 
+static bool is_stream(int fd, const struct descriptor *descriptor)
+{
+    return (descriptor && descriptor->is_stream) ||
+           kernel_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
+}
+
 /* Programs such as Ruby confirm a non-blocking connect with a second one, which is no new call. */
 static void note_connected(const struct connecting *connecting)
 {
     struct descriptor *descriptor = descriptor_claim(connecting->fd);
     bool is_confirmation = descriptor_watch(descriptor) == WATCH_CONNECTED_LATE;
     if (!is_confirmation && connecting->destination.has_address &&
-        kernel_option(connecting->fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM)
+        is_stream(connecting->fd, descriptor))
         note_success(connecting, 0);
     descriptor_set_idle_watch(descriptor, WATCH_CONNECTED);
 }

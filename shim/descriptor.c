@@ -76,6 +76,7 @@ bool descriptor_was_disturbed_since(const struct descriptor *descriptor, uint32_
 void descriptor_clear_notes(struct descriptor *descriptor)
 {
     CLEAR(descriptor->has_notes);
+    CLEAR(descriptor->is_stream);
     CLEAR(descriptor->is_corked);
     CLEAR(descriptor->is_bound_to_any_port);
     CLEAR(descriptor->is_known_set);

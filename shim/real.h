@@ -26,7 +26,7 @@ typedef unsigned mmsg_flags;
 
 /* clang-format off */
 #define PORTABLE_SYMBOLS(X) \
-    X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
+    X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
     X(getaddrinfo) X(gethostbyname) X(gethostbyname2) X(gethostbyname_r) X(gethostbyname2_r) \
     X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) \
     X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
