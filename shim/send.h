@@ -3,8 +3,8 @@
 
 #include "shim/descriptor.h"
 #include "shim/lifecycle.h"
-#include "shim/runtime/care.h"
 #include "shim/runtime/ledger.h"
+#include "shim/runtime/runtime.h"
 
 #include <errno.h>
 #include <sys/uio.h>
@@ -31,8 +31,9 @@ ssize_t send_after_failure(struct outgoing outgoing, int entry_errno);
 
 static inline bool send_is_plain(const struct descriptor *descriptor, int flags)
 {
-    const unsigned cares = call_kind_bit(CALL_SEND) | CARE_OBSERVED | CARE_CHORES;
-    return !(atomic_load_explicit(&care_flags, memory_order_relaxed) & cares) &&
+    unsigned cares = atomic_load_explicit(&care_flags, memory_order_relaxed);
+    return !(cares & (call_kind_bit(CALL_SEND) | CARE_OBSERVED)) &&
+           !((cares & CARE_CHORES) && runtime_has_due_chores()) &&
            !atomic_load_explicit(&ledger_has_failed[CALL_SEND], memory_order_relaxed) &&
            !(flags & MSG_MORE) && !descriptor_is_watched(descriptor) &&
            !(descriptor && atomic_load_explicit(&descriptor->is_corked, memory_order_relaxed));

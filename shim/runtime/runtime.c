@@ -86,18 +86,22 @@ static void follow_config(void)
         care_review_settings(true);
 }
 
+bool runtime_has_due_chores(void)
+{
+    return stopwatch_start() >= chores_due;
+}
+
 void runtime_do_due_chores(void)
 {
-    int64_t stopwatch = stopwatch_start();
-    if (stopwatch < chores_due || !lock_enter())
+    if (!runtime_has_due_chores() || !lock_enter())
         return;
-    if (stopwatch >= chores_due) {
+    if (runtime_has_due_chores()) {
         log_kept_complaints();
         if (config.path)
             follow_config();
         else
             care_review_settings(false);
-        chores_due = stopwatch + CONFIG_CHECK_INTERVAL_NS;
+        chores_due = stopwatch_start() + CONFIG_CHECK_INTERVAL_NS;
     }
     lock_leave();
 }

@@ -12,6 +12,7 @@
 /* Reads the settings, silently: complaints wait for the first network call. NULL is no settings. */
 void runtime_start(char *const *environment);
 
+bool runtime_has_due_chores(void);
 void runtime_do_due_chores(void);
 
 /* At the start of every network call: prints waiting complaints, and follows RETRY_CONFIG. */
