@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    FIRST_CAPACITY = 256
+    FIRST_CAPACITY = 256,
+    CHILDREN = 8
 };
 
 struct node {
@@ -15,7 +16,7 @@ struct node {
 
 _Atomic int64_t timers_next_ns = UNLIMITED;
 
-/* A binary heap, whose root is heap[1]. */
+/* The root is heap[1]. The heap is wide, since each level that a node moves is a cache miss. */
 static struct node *heap;
 static size_t count;
 static size_t capacity;
@@ -42,16 +43,30 @@ static void put(size_t place, struct node node)
     node.timer->place = place;
 }
 
+static size_t parent_of(size_t place)
+{
+    return (place - 2) / CHILDREN + 1;
+}
+
+/* 0 if it has none that is due before then. */
+static size_t earliest_child(size_t place, int64_t before_ns)
+{
+    size_t first = (place - 1) * CHILDREN + 2;
+    size_t earliest = 0;
+    for (size_t child = first; child < first + CHILDREN && child <= count; child++)
+        if (heap[child].due_ns < before_ns) {
+            before_ns = heap[child].due_ns;
+            earliest = child;
+        }
+    return earliest;
+}
+
 static void sift_into_place(size_t hole, struct node node)
 {
-    for (; hole > 1 && node.due_ns < heap[hole / 2].due_ns; hole /= 2)
-        put(hole, heap[hole / 2]);
-    for (size_t child; (child = 2 * hole) <= count; hole = child) {
-        child += child < count && heap[child + 1].due_ns < heap[child].due_ns;
-        if (heap[child].due_ns >= node.due_ns)
-            break;
+    for (; hole > 1 && node.due_ns < heap[parent_of(hole)].due_ns; hole = parent_of(hole))
+        put(hole, heap[parent_of(hole)]);
+    for (size_t child; (child = earliest_child(hole, node.due_ns)); hole = child)
         put(hole, heap[child]);
-    }
     put(hole, node);
 }
 
