@@ -20,9 +20,17 @@ all: lib
 lib: $(BUILD)/libretryshim.so
 
 # Binding at load keeps the dynamic linker, and its stack use, out of signal handlers.
-$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS)
+$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS) \
+	$(if $(GLIBC),$(BUILD)/libdl-outline.so)
 	$(CC) $(ALL_CFLAGS) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections \
 		$(LDFLAGS) -o $@ $^ $(LIBDL)
+
+# A versioned import names its file, which for these is libc since glibc 2.34, and an old loader
+# looks nowhere else. Linking against this outline leaves them without a version.
+$(BUILD)/libdl-outline.so:
+	@mkdir -p $(@D)
+	printf 'void %s(void) {}\n' dlopen dlsym dlerror | \
+		$(CC) $(CFLAGS) -shared -nostdlib -Wl,-soname,libdl.so.2 -o $@ -xc -
 
 $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
 	-fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections

@@ -1,7 +1,6 @@
 #include "shim/real.h"
 
-#include "shim/runtime/glibc_versions.h"
-
+#include <dlfcn.h>
 #include <errno.h>
 
 #define REAL_NAME(name) #name,

@@ -1,8 +1,8 @@
 #include "shim/runtime/hooks.h"
 
 #include "policy/rule_parser.h"
-#include "shim/runtime/glibc_versions.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <netdb.h>
 #include <string.h>

@@ -128,6 +128,13 @@ SCENARIO(library_needs_nothing_newer_than_glibc_2_17, "")
     EXPECT_CONTAINS(needs, "[libc.so.6]");
     EXPECT_LACKS(needs, "RELR");
 
+    /* With a version, an old loader would look for these in libc alone. */
+    const char *symbols = read_library("--dyn-syms");
+    EXPECT_EQ(count_occurrences(symbols, "UND dl"), 3);
+    EXPECT_LACKS(symbols, "dlopen@");
+    EXPECT_LACKS(symbols, "dlsym@");
+    EXPECT_LACKS(symbols, "dlerror@");
+
     const char *version = read_library("--version-info");
     EXPECT_CONTAINS(version, "GLIBC_2.");
     for (; (version = strstr(version, "GLIBC_2.")); version++)
