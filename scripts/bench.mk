@@ -12,7 +12,7 @@ bench:
 bench-docs:
 	@scripts/bench/publish.sh $(BENCH) docs
 
-bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libempty-dl.so
+bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libempty-dl.so $(BENCH)/libreturning.so
 
 $(BENCH)/measure: $(call objects,scripts/bench/*.c tests/support/*.c tests/support/check/sandbox.c)
 	@mkdir -p $(@D)
@@ -22,3 +22,8 @@ $(BENCH)/libempty-dl.so: EMPTY_LIBS = $(LIBDL)
 $(BENCH)/libempty.so $(BENCH)/libempty-dl.so:
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared $(LDFLAGS) -o $@ -x c /dev/null $(EMPTY_LIBS)
+
+$(BENCH)/libreturning.so: scripts/bench/preloads/returning.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -fno-optimize-sibling-calls -fPIC -shared $(LDFLAGS) \
+		-o $@ $< -ldl

@@ -18,15 +18,24 @@ added_by() {
     field "$1" 4 "$2" | awk '{ print ($1 - 1) * 100 }'
 }
 
-# A slow link holds the handshake back until connect has returned.
+# The link and its addresses are those that mirror.c expects.
 calls_in_flight() {
-    tc qdisc add dev lo root tbf rate 5mbit burst 100 limit 100000
-    preloaded "$measure" calls in-flight 1 2000
-    tc qdisc delete dev lo root
+    ip link add name near type veth peer name far
+    ip address add 10.9.0.1/24 dev near
+    ip link set dev far address 02:00:00:00:00:02 up
+    ip link set dev near up
+    ip neighbour add 10.9.0.2 lladdr 02:00:00:00:00:02 dev near
+    preloaded "$measure" calls in-flight 1 1000
+    ip link delete near
 }
 
 section_calls() {
-    { preloaded "${main_calls[@]}" && calls_in_flight; } | table 'Healthy calls' ns
+    {
+        preloaded "${main_calls[@]}"
+        calls_in_flight
+        LD_PRELOAD=$build/bench/libreturning.so "${main_calls[@]}" | without_targets |
+            sed -n 's/^epoll/floor: &/p'
+    } | table 'Healthy calls' ns
 }
 
 condition() {
@@ -60,12 +69,14 @@ section_wrappers() {
 section_pending() {
     preloaded "$measure" calls pending 1 1500 |
         table 'A wait on 10,000 idle descriptors while a connect is pending' ns
-    local title='Sockets pending through an outage' outage cpu costs=()
+    local title='Sockets pending through an outage' outage waiting in_all costs=()
     for sockets in 500 5000; do
         preloaded "$measure" storm $sockets >storm.figures
-        read -r outage cpu "costs[$sockets]" <storm.figures
-        compare "$sockets sockets: CPU time, against the outage" 0.05 "$outage" "$cpu" |
-            table "$title" ms
+        read -r outage waiting in_all "costs[$sockets]" <storm.figures
+        {
+            compare "$sockets sockets: CPU time while they wait" 0.05 "$outage" "$waiting"
+            compare "$sockets sockets: with their first attempts" 0.05 "$outage" "$in_all"
+        } | table "$title" ms
     done
     compare 'CPU time for each socket until connected, 5000 against 500' 1.10 "${costs[@]}" |
         table "$title" us

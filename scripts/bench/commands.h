@@ -14,6 +14,8 @@ void measure_launch(char **operands);
 /* PORT MILLISECONDS COMMAND -> milliseconds from the server's return to the command's connection */
 void measure_recovery(char **operands);
 
-/* SOCKETS -> milliseconds of outage, of CPU during it; microseconds of CPU in all for each socket
+/*
+ * SOCKETS -> milliseconds of outage, of CPU during it, of that and the connects before it;
+ * microseconds of CPU for each socket, from its connect to its connection
  */
 void measure_storm(char **operands);

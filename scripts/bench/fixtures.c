@@ -1,6 +1,6 @@
 #include "scripts/bench/fixtures.h"
 
-#include "tests/support/clock.h"
+#include "tests/support/expect.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -121,13 +121,6 @@ void new_stream(struct fixture *f)
 {
     f->slot->stream = fdopen(MUST(dup(f->fd)), "w");
     EXPECT(f->slot->stream);
-}
-
-/* By a call that is not wrapped, so that the timed wait is the first to see the outcome. */
-void await_handshake(struct fixture *f)
-{
-    for (long long start_ms = now_ms(); peer_port(f->slot->fd) < 0;)
-        EXPECT(ms_since(start_ms) < PATIENCE_MS);
 }
 
 void drain_peer(struct fixture *f)

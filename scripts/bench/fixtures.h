@@ -15,4 +15,4 @@ action open_null, open_zero, open_high_null, open_listener, open_udp_pair, open_
 action watch_idle, watch_ready, watch_many_ready, watch_idle_crowd, watch_crowd_and_ready;
 
 action new_socket, new_nonblocking_socket, new_duplicate, new_connection, new_stream;
-action await_handshake, drain_peer, close_slot, hang_up;
+action drain_peer, close_slot, hang_up;

@@ -1,12 +1,13 @@
 /* The program behind run.sh. */
 #include "scripts/bench/commands.h"
+#include "scripts/bench/fixtures.h"
 #include "tests/support/check/sandbox.h"
 #include "tests/support/expect.h"
+#include "tests/support/leave_out.h"
 
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 void end_failed_test(struct place place, const char *message)
@@ -14,12 +15,14 @@ void end_failed_test(struct place place, const char *message)
     errx(EXIT_FAILURE, "%s:%d: %s", place.file, place.line, message);
 }
 
+void end_left_out_test(const char *reason)
+{
+    errx(EXIT_FAILURE, "%s", reason);
+}
+
 static void run_in_sandbox(char **operands)
 {
-    struct rlimit files;
-    MUST(getrlimit(RLIMIT_NOFILE, &files));
-    files.rlim_cur = files.rlim_max;
-    MUST(setrlimit(RLIMIT_NOFILE, &files));
+    require_descriptors(IDLE_DESCRIPTORS + FD_SETSIZE);
     enter_sandbox();
     MUST(execvp(operands[0], operands));
 }

@@ -1,5 +1,6 @@
 /* The calls that have a target. */
 #include "scripts/bench/fixtures.h"
+#include "scripts/bench/mirror.h"
 #include "tests/support/expect.h"
 
 static void call_send(struct fixture *f)
@@ -114,10 +115,10 @@ const struct workload in_flight_workloads[] = {
     {"connect, in flight on return",
      "1.03",
      8,
-     open_listener,
+     open_mirror,
      {{new_nonblocking_socket, UNTIMED},
       {start_connect, TIMED},
-      {await_handshake, UNTIMED},
+      {reflect_packets, UNTIMED},
       {finish_connect, TIMED},
       {hang_up, UNTIMED}}},
     {0},

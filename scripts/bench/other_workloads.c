@@ -127,6 +127,11 @@ static void call_setsockopt(struct fixture *f)
     MUST(f->api->setsockopt(f->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)));
 }
 
+static void call_socket(struct fixture *f)
+{
+    f->slot->fd = MUST(f->api->socket(AF_INET, SOCK_STREAM, 0));
+}
+
 static void call_bind(struct fixture *f)
 {
     struct sockaddr_in any_port = {.sin_family = AF_INET};
@@ -212,6 +217,7 @@ const struct workload other_workloads[] = {
     {"epoll_wait, 256 ready", "", 8, watch_many_ready, {{call_epoll_wait, TIMED}}},
     {"getsockopt", "", MAX_BATCH, open_tcp_pair, {{call_getsockopt, TIMED}}},
     {"setsockopt", "", MAX_BATCH, open_tcp_pair, {{call_setsockopt, TIMED}}},
+    {"socket", "", 32, NULL, {{call_socket, TIMED}, {close_slot, UNTIMED}}},
     {"bind", "", 32, NULL, {{new_socket, UNTIMED}, {call_bind, TIMED}, {close_slot, UNTIMED}}},
     {"shutdown",
      "",

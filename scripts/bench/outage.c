@@ -58,20 +58,23 @@ static int count_connections(int epoll_fd, int timeout_ms)
     return ready;
 }
 
+static double cpu_ms(void)
+{
+    return nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) / 1e6;
+}
+
 void measure_storm(char **operands)
 {
     long sockets = number_from(operands[0]);
-    long long start_ms = now_ms();
-    double start_cpu_ns = nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID);
+    double start_cpu_ms = cpu_ms();
     int epoll_fd = begin_connects(sockets);
+    double pending_cpu_ms = cpu_ms();
+    long long start_ms = now_ms();
     for (long long left_ms; (left_ms = STORM_OUTAGE_MS - ms_since(start_ms)) > 0;)
         EXPECT_EQ(count_connections(epoll_fd, (int)left_ms), 0);
-    printf("%lld\t%.2f\t", ms_since(start_ms),
-           (nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns) / 1e6);
-
+    printf("%d\t%.2f\t%.2f\t", STORM_OUTAGE_MS, cpu_ms() - pending_cpu_ms, cpu_ms() - start_cpu_ms);
     MUST(listen(listen_on(LOOPBACK, PORT), (int)sockets));
     for (long left = sockets, ready; left > 0; left -= ready)
         EXPECT((ready = count_connections(epoll_fd, PATIENCE_MS)));
-    printf("%.2f\n",
-           (nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns) / 1e3 / (double)sockets);
+    printf("%.2f\n", (cpu_ms() - start_cpu_ms) * 1e3 / (double)sockets);
 }

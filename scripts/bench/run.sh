@@ -39,12 +39,17 @@ mean() {
     awk '{ sum += $1 } END { print sum / NR }'
 }
 
+median() {
+    sort -g | awk '{ all[NR] = $1 } END { print (all[int((NR + 1) / 2)] + all[int(NR / 2) + 1]) / 2 }'
+}
+
 # Reads lines of a baseline and a measurement, and sums them up as the measuring program does.
 median_of_pairs() {
-    awk '{ print $2 / $1, $1 }' | sort -g |
-        awk -v OFS='\t' '{ ratios[NR] = $1; sum += $2 } END {
-            ratio = (ratios[int((NR + 1) / 2)] + ratios[int(NR / 2) + 1]) / 2
-            print sum / NR, sum / NR * ratio, ratio }'
+    local pairs baseline
+    pairs=$(cat)
+    baseline=$(median <<<"$pairs")
+    awk '{ print $2 / $1 }' <<<"$pairs" | median |
+        awk -v OFS='\t' -v baseline="$baseline" '{ print baseline, baseline * $1, $1 }'
 }
 
 rules() {

@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define API_FUNCTIONS(X) \
-    X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
+    X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
     X(getaddrinfo) X(gethostbyname) X(gethostbyname_r) \
     X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) \
     X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
