@@ -52,6 +52,14 @@ pid_t must_fork(void)
     return pid;
 }
 
+pid_t child_start(char **command)
+{
+    pid_t pid = must_fork();
+    if (pid == 0)
+        child_exec(command);
+    return pid;
+}
+
 /* The terminal signals a whole group, except that a hang-up goes to the session's leader alone. */
 static bool has_reached_command(const struct signalfd_siginfo *info, pid_t pid)
 {
@@ -79,7 +87,7 @@ static bool reap(pid_t pid, int *wait_status)
     return false;
 }
 
-static int await_end(pid_t pid, int ended_fd)
+int child_await(pid_t pid, int ended_fd)
 {
     struct pollfd sources[] = {{ended_fd, POLLIN, 0}, {signals, POLLIN, 0}};
     int wait_status = 0;
@@ -87,19 +95,6 @@ static int await_end(pid_t pid, int ended_fd)
         if (poll(sources, 2, -1) > 0 && !sources[0].revents)
             forward_signal(pid);
     return wait_status;
-}
-
-int child_run(char **command)
-{
-    pid_t pid = must_fork();
-    if (pid == 0)
-        child_exec(command);
-    return await_end(pid, -1);
-}
-
-void child_forward_signals(pid_t pid, int ended_fd)
-{
-    await_end(pid, ended_fd);
 }
 
 void child_mimic(int wait_status)

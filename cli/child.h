@@ -13,11 +13,13 @@ void child_hold_signals(void);
  */
 _Noreturn void child_exec(char **command);
 
-/* Forwards signals until the command ends, and returns its wait status. */
-int child_run(char **command);
+pid_t child_start(char **command);
 
-/* For a command with another parent, which makes `ended_fd` readable at its end. */
-void child_forward_signals(pid_t pid, int ended_fd);
+/*
+ * Forwards signals until the command ends, and returns its wait status. For a command with another
+ * parent it returns 0 once `ended_fd` is readable; otherwise that is -1.
+ */
+int child_await(pid_t pid, int ended_fd);
 
 /* Exits if it cannot. */
 pid_t must_fork(void);

@@ -49,10 +49,14 @@ static void judge_elf(const struct executable *program, const char *privilege,
     if (!executable_read("/proc/self/exe", &ours))
         ours = *program;
     if (program->machine != ours.machine || program->bits != ours.bits)
-        conclude(diagnosis, OBSTACLE_OTHER_MACHINE,
-                 "Preload a library that is built for it: `make CC=COMPILER BUILD=DIRECTORY lib`.",
-                 "it is built for %s, and the library for %s", executable_machine_name(program),
-                 executable_machine_name(&ours));
+        conclude(
+            diagnosis, OBSTACLE_OTHER_MACHINE,
+            program->interpreter[0] && !program->is_go
+                ? "Preload a library that is built for it: `make CC=COMPILER BUILD=DIRECTORY lib`."
+                : "No library can reach it. Use `run --supervise` of a retryshim that is built for "
+                  "it.",
+            "it is built for %s, and the library for %s", executable_machine_name(program),
+            executable_machine_name(&ours));
     else if (program->is_go)
         conclude(diagnosis, OBSTACLE_GO, USE_SUPERVISE ".",
                  "it is a %s Go program, which connects without libc",

@@ -105,6 +105,19 @@ static void print_table(const struct snapshot *totals)
         summary_print_rows(totals->rows, totals->count);
 }
 
+/* The janitor comes second, because tools take a process's first child for its command. */
+static int run_to_end(char **command, struct tree_state *tree)
+{
+    if (supervise && !options->disable) {
+        struct supervisor supervisor = supervisor_start(command);
+        tree_state_start_janitor(tree);
+        return supervisor_await(supervisor);
+    }
+    pid_t pid = child_start(command);
+    tree_state_start_janitor(tree);
+    return child_await(pid, -1);
+}
+
 static _Noreturn void run_as_parent(char **command)
 {
     static struct tree_state tree;
@@ -114,9 +127,8 @@ static _Noreturn void run_as_parent(char **command)
     output_adopt_stderr();
     child_hold_signals();
     tree_state_create(&tree);
-    setenv("RETRY_STATS", "off", true);
 
-    int wait_status = supervise && !options->disable ? supervisor_run(command) : child_run(command);
+    int wait_status = run_to_end(command, &tree);
 
     bool has_totals = tree_state_finish(&tree, &totals);
     print_table(&totals);
@@ -129,6 +141,7 @@ static _Noreturn void run_as_parent(char **command)
 
 int command_run(int argc, char **argv)
 {
+    tree_state_leave_ended_run();
     char **command = flags_parse(&usage, argc, argv);
     require_sound_settings();
     if (!options->disable)

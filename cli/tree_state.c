@@ -1,6 +1,5 @@
 #include "cli/tree_state.h"
 
-#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/descriptors.h"
 #include "shim/runtime/sharing.h"
@@ -9,6 +8,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -58,15 +58,14 @@ static void remove_files(const struct tree_state *tree)
     rmdir(tree->directory);
 }
 
-/* Cleans up after a SIGKILL, even one that is sent to our whole process group. */
-static pid_t start_janitor(const struct tree_state *tree)
+void tree_state_start_janitor(struct tree_state *tree)
 {
     pid_t parent = getpid();
-    pid_t pid = must_fork();
-    if (pid > 0) {
-        setpgid(pid, pid);
-        return pid;
-    }
+    tree->janitor = fork();
+    if (tree->janitor > 0)
+        setpgid(tree->janitor, tree->janitor);
+    if (tree->janitor != 0)
+        return;
     sigset_t all;
     sigfillset(&all);
     close_inherited_descriptors();
@@ -77,16 +76,30 @@ static pid_t start_janitor(const struct tree_state *tree)
     _exit(EXIT_SUCCESS);
 }
 
+void tree_state_leave_ended_run(void)
+{
+    const char *outer_path = getenv(TREE_STATE_VARIABLE);
+    const char *stats = getenv("RETRY_STATS");
+    if (!outer_path || access(outer_path, W_OK) == 0)
+        return;
+    unsetenv(TREE_STATE_VARIABLE);
+    if (stats && strcmp(stats, "off") == 0)
+        unsetenv("RETRY_STATS");
+}
+
 void tree_state_create(struct tree_state *tree)
 {
     const char *outer_path = getenv(TREE_STATE_VARIABLE);
     tree->outer_path = outer_path ? formatted("%s", outer_path) : NULL;
     tree->directory = make_directory();
     tree->path = secret_path_in(tree->directory);
-    tree->janitor = start_janitor(tree);
-    if (!create_file(tree))
-        err(EXIT_RUN_FAILED, "cannot make a file in %s", QUOTED(tree->directory));
+    if (!create_file(tree)) {
+        warn("cannot make a file in %s", QUOTED(tree->directory));
+        remove_files(tree);
+        exit(EXIT_RUN_FAILED);
+    }
     setenv(TREE_STATE_VARIABLE, tree->path, true);
+    setenv("RETRY_STATS", "off", true);
 }
 
 static void add_to_outer_run(const char *path, const struct snapshot *totals)
@@ -106,7 +119,7 @@ static void add_to_outer_run(const char *path, const struct snapshot *totals)
 /* A janitor that has already been reaped is no longer ours to signal. */
 static void dismiss_janitor(pid_t janitor)
 {
-    if (waitpid(janitor, NULL, WNOHANG) == 0 && kill(janitor, SIGKILL) == 0)
+    if (janitor > 0 && waitpid(janitor, NULL, WNOHANG) == 0 && kill(janitor, SIGKILL) == 0)
         waitpid(janitor, NULL, 0);
 }
 

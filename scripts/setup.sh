@@ -26,7 +26,7 @@ packages_of() {
         echo bash curl wget socat netcat-openbsd openssh-client openssh-server nginx postgresql
         echo redis-server python3 nodejs default-jdk-headless ruby perl
         echo golang-go musl-tools busybox-static bash-completion man-db git dpkg-dev lintian
-        echo strace xxd
+        echo strace xxd procps
         ;;
     bench)
         packages_of build

@@ -100,6 +100,7 @@ static void advance(struct held *held, int64_t now_ns)
 static void forget(size_t index)
 {
     struct held *held = calls[index];
+    /* Only an interrupted call is still open, and it ended when its grace began. */
     call_abandon(&held->dial.call, held->wake_ns - RESTART_GRACE_NS);
     free(held);
     calls[index] = calls[--call_count];

@@ -123,26 +123,30 @@ static struct ending follow_command(int pipe_fd)
     pid_t pid;
     if (read(pipe_fd, &pid, sizeof pid) != sizeof pid)
         return ending;
-    child_forward_signals(pid, pipe_fd);
+    child_await(pid, pipe_fd);
     if (read(pipe_fd, &ending, sizeof ending) != sizeof ending)
         warnx("the supervisor was killed, so the command can no longer connect");
     return ending;
 }
 
-int supervisor_run(char **command)
+struct supervisor supervisor_start(char **command)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         err(EXIT_RUN_FAILED, "pipe");
-    pid_t supervisor = must_fork();
-    if (supervisor == 0) {
+    pid_t pid = must_fork();
+    if (pid == 0) {
         close(ends[0]);
         supervise(command, ends[1]);
     }
     close(ends[1]);
-    struct ending ending = follow_command(ends[0]);
-    close(ends[0]);
+    return (struct supervisor){pid, ends[0]};
+}
+
+int supervisor_await(struct supervisor supervisor)
+{
+    struct ending ending = follow_command(supervisor.news_fd);
     if (!ending.stays_behind)
-        waitpid(supervisor, NULL, 0);
+        waitpid(supervisor.pid, NULL, 0);
     return ending.wait_status;
 }

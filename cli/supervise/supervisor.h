@@ -10,5 +10,15 @@
  */
 #pragma once
 
-/* Returns the command's wait status. Signals must be held already (see cli/child.h). */
-int supervisor_run(char **command);
+#include <sys/types.h>
+
+struct supervisor {
+    pid_t pid;
+    int news_fd;
+};
+
+/* Signals must be held already (see cli/child.h). */
+struct supervisor supervisor_start(char **command);
+
+/* Forwards signals until the command ends, and returns its wait status. */
+int supervisor_await(struct supervisor supervisor);

@@ -9,10 +9,19 @@
 #include "shim/runtime/lock.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 /* The kernel sends a second SYN after this long. */
 #define SILENCE_NS SECOND
+
+/* An earlier attempt leaves a port and a segment size that only look like the program's choice. */
+static bool is_fresh_tcp(int fd)
+{
+    struct tcp_info info;
+    return kernel_getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, sizeof info) &&
+           info.tcpi_state == TCP_CLOSE && info.tcpi_pmtu == 0;
+}
 
 /* We did not see the program's setsockopt calls, so we compare with an untouched socket. */
 static void read_tuning(int fd, struct tuning *tuning)
@@ -116,11 +125,12 @@ static int try_plainly(struct held *held)
 static int start(struct held *held)
 {
     struct dial *dial = &held->dial;
-    if (socket_state(dial->fd) != SOCKET_CLOSED)
+    if (is_fresh_tcp(dial->fd))
+        read_tuning(dial->fd, &dial->tuning);
+    else if (socket_state(dial->fd) != SOCKET_CLOSED)
         return ANSWER_BY_KERNEL;
     dial->target = held->request.address.inet;
     held->is_nonblocking = socket_is_nonblocking(dial->fd);
-    read_tuning(dial->fd, &dial->tuning);
     if (!care_may_be_needed(CALL_CONNECT) && !care_observes_successes())
         return try_plainly(held);
     return socket_is_plain_tcp(dial->fd) ? open_dial(held, NULL) : ANSWER_BY_KERNEL;

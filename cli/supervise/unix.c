@@ -29,9 +29,11 @@ static int probe(const struct held *held)
     const struct request *request = &held->request;
     if (socketpair(AF_UNIX, type_of(held) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0)
         return errno;
-    int error = chdir(proc_path(request->thread, "cwd").string) == 0
-                    ? kernel_connect(pair[0], &request->address.inet.any, request->length)
-                    : errno;
+    char first = request->address.local.sun_path[0];
+    bool is_relative = first != '/' && first != '\0';
+    int error = is_relative && chdir(proc_path(request->thread, "cwd").string) != 0
+                    ? errno
+                    : kernel_connect(pair[0], &request->address.inet.any, request->length);
     close(pair[0]);
     close(pair[1]);
     bool will_wait_for_backlog = error == EAGAIN && !held->is_nonblocking;

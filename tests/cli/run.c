@@ -197,6 +197,12 @@ SANDBOXED_TEST(inner_run_hands_its_totals_to_the_outer)
     EXPECT_EQ(count_occurrences(outcome.err, "statistics"), 1);
 }
 
+SANDBOXED_TEST(run_within_an_ended_run_prints_its_own_table)
+{
+    output_of("retryshim run sh -c 'export -p >inherited'");
+    EXPECT_REFUSAL(". ./inherited; retryshim run --attempts 2 " KNOCK, 1, "statistics");
+}
+
 SANDBOXED_TEST(descendant_that_outlives_the_run_is_silent_and_leaves_nothing)
 {
     start_server((struct server_plan){0});
@@ -209,6 +215,8 @@ SANDBOXED_TEST(run_that_is_killed_leaves_nothing)
 {
     struct process run = start("exec setsid retryshim run sh -c 'touch started; exec sleep 60'");
     AWAIT(file_exists("started"));
+    /* The janitor is the one child in a process group of its own. */
+    AWAIT(count_occurrences(output_of(text("ps -o pgid= --ppid %d | uniq", run.pid)), "\n") == 2);
     EXPECT(sh(NO_TEMPORARY_FILES).status != 0);
     MUST(kill(-run.pid, SIGKILL));
     finish_command(run);

@@ -75,6 +75,13 @@ SANDBOXED_TEST(options_survive)
     EXPECT_ROW("connect", DESTINATION, "attempts=4 recovered=1");
 }
 
+SANDBOXED_TEST(socket_that_failed_before_gets_a_full_segment_size)
+{
+    start_after_refusals(2);
+    EXPECT_QUIET(SUPERVISED "--rules 'to=:7001 attempts=2' " CONNECTS "reused",
+                 "ECONNREFUSED True\n");
+}
+
 SANDBOXED_TEST(child_with_the_library_is_not_retried_twice)
 {
     count_attempts(PORT);
@@ -117,7 +124,7 @@ SANDBOXED_TEST(ipv6_loopback_is_retried_only_by_rule)
 
 SANDBOXED_TEST(other_connects_get_the_kernels_own_answer)
 {
-    const char *ways[] = {"nonblocking", "mistakes", "datagram", "own_descriptors"};
+    const char *ways[] = {"nonblocking", "mistakes", "datagram", "own_descriptors", "fast_open"};
     start_server((struct server_plan){0});
     for (int i = 0; i < COUNT_OF(ways); i++)
         EXPECT_QUIET(text(SUPERVISED CONNECTS "%s", ways[i]),

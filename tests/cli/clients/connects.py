@@ -56,6 +56,19 @@ def options() -> str:
     return client.recv(5).decode()
 
 
+def reused() -> str:
+    client = socket.socket()
+    first = outcome(client, ("127.0.0.1", 7001))
+    client.connect(SERVER)
+    return f"{first} {client.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) > 1000}"
+
+
+def fast_open() -> str:
+    client = socket.socket()
+    client.setsockopt(socket.IPPROTO_TCP, 30, 1)
+    return outcome(client, ("127.0.0.1", 7001))
+
+
 def interrupted() -> str:
     """After EINTR, Python polls the socket and reads SO_ERROR."""
     signal.signal(signal.SIGALRM, lambda *_: None)
