@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 enum {
-    MAX_STEPS = 10 * 1000 * 1000,
+    MAX_STEPS = 1000 * 1000,
     MAX_LINES = 20
 };
 

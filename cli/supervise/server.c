@@ -22,6 +22,10 @@
 #define REPLAY_GRACE_NS (100 * MILLISECOND)
 
 enum {
+    CALLS_IN_A_TURN = 8
+};
+
+enum {
     WATCHED_LISTENER,
     WATCHED_END,
     FIRST_WATCHED_SOCKET
@@ -104,22 +108,32 @@ static void forget(size_t index)
     call_abandon(&held->dial.call, held->wake_ns - RESTART_GRACE_NS);
     free(held);
     calls[index] = calls[--call_count];
+    watched[FIRST_WATCHED_SOCKET + index].revents = 0;
 }
 
-/* From the end, so that forgetting a call moves none that is still to be visited. */
+static void serve_due_call(size_t index)
+{
+    struct held *held = calls[index];
+    lock_enter();
+    int64_t now_ns = clock_now_ns();
+    if (held->state == HELD_WAITING)
+        advance(held, now_ns);
+    if (held->state != HELD_WAITING && now_ns >= held->wake_ns)
+        forget(index);
+    lock_leave();
+}
+
+/* A few at a time and in turn, so that a crowd keeps neither new calls nor its own last waiting. */
 static void serve_due_calls(void)
 {
+    static size_t turn;
     int64_t now_ns = clock_now_ns();
-    for (size_t i = call_count; i-- > 0;) {
-        struct held *held = calls[i];
-        if (now_ns < held->wake_ns && !watched[FIRST_WATCHED_SOCKET + i].revents)
-            continue;
-        lock_enter();
-        if (held->state == HELD_WAITING)
-            advance(held, now_ns = clock_now_ns());
-        if (held->state != HELD_WAITING && now_ns >= held->wake_ns)
-            forget(i);
-        lock_leave();
+    for (size_t left = call_count, served = 0; left > 0 && served < CALLS_IN_A_TURN; left--) {
+        turn = (turn + 1) % call_count;
+        if (now_ns >= calls[turn]->wake_ns || watched[FIRST_WATCHED_SOCKET + turn].revents) {
+            serve_due_call(turn);
+            served++;
+        }
     }
 }
 
