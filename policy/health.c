@@ -9,6 +9,10 @@
 /* Long deferrals end on a grid, so that thousands of them share one wake-up. */
 #define DEFERRAL_GRID_NS (10 * MILLISECOND)
 
+enum {
+    CROWD_BREAKER_FACTOR = 3
+};
+
 static int way_of(struct health_table *table, uint64_t key)
 {
     for (int way = 0; way < HEALTH_WAYS; way++)
@@ -61,11 +65,28 @@ bool breaker_is_open(const struct health *health, const struct policy *policy)
     return health->give_ups >= policy->breaker;
 }
 
+bool crowd_breaker_is_open(const struct health *crowd, const struct policy *policy, int64_t now_ns)
+{
+    return crowd->give_ups / CROWD_BREAKER_FACTOR >= policy->breaker &&
+           now_ns - crowd->last_failure_ns < policy->cooldown_ns;
+}
+
+void crowd_breaker_note_end(struct health *crowd, const struct retry *retry, int64_t now_ns)
+{
+    if (retry->error == 0 && retry->attempts > 1)
+        crowd->give_ups = 0;
+    else if (retry_is_used_up(retry)) {
+        breaker_note_failure(crowd, &retry->policy, now_ns);
+        crowd->give_ups++;
+    }
+}
+
 bool breaker_counts(const struct health *health, const struct retry *retry, bool abandoned,
                     int64_t now_ns)
 {
     if (!abandoned)
-        return retry_is_used_up(retry);
+        return retry_is_used_up(retry) ||
+               (retry->reason == REASON_UNSEEN_WAIT && retry->backoff.waits > 0);
     return retry->error != 0 && now_ns - health->failing_since_ns >= retry->policy.deadline_ns;
 }
 

@@ -34,6 +34,13 @@ void health_forget(struct health_table *table, uint64_t key);
 void breaker_note_failure(struct health *health, const struct policy *policy, int64_t now_ns);
 bool breaker_is_open(const struct health *health, const struct policy *policy);
 
+/*
+ * A server that answers a crowd of unreachable peers would wait for each in turn, so sends also
+ * share one breaker. It takes three times the give-ups, and closes `cooldown` after the last.
+ */
+bool crowd_breaker_is_open(const struct health *crowd, const struct policy *policy, int64_t now_ns);
+void crowd_breaker_note_end(struct health *crowd, const struct retry *retry, int64_t now_ns);
+
 /* Whether a call that ends without success brings the pause closer. */
 bool breaker_counts(const struct health *health, const struct retry *retry, bool abandoned,
                     int64_t now_ns);

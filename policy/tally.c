@@ -65,10 +65,16 @@ struct tally_row *tally_next(struct tally *tally, size_t *cursor)
     return NULL;
 }
 
+/* A call that began before tally_reset and ends after it takes its counter below zero. */
+static uint64_t still_open(uint64_t calls)
+{
+    return calls > INT64_MAX ? 0 : calls;
+}
+
 void tally_read(const struct tally_row *row, bool at_exit, struct report_row *report)
 {
     uint64_t plain = row->plain_successes;
-    uint64_t unfinished = at_exit ? row->plain_unfinished : 0;
+    uint64_t unfinished = at_exit ? still_open(row->plain_unfinished) : 0;
     uint64_t *counts = report->counts;
     report->kind = row->kind;
     report->destination = row->label;
@@ -77,7 +83,7 @@ void tally_read(const struct tally_row *row, bool at_exit, struct report_row *re
     memcpy(counts, row->counts, sizeof row->counts);
     counts[COUNT_ATTEMPTS] += plain + unfinished;
     counts[COUNT_SUCCEEDED] += plain;
-    counts[COUNT_ABANDONED] += at_exit ? row->open_calls + unfinished : 0;
+    counts[COUNT_ABANDONED] += at_exit ? still_open(row->open_calls) + unfinished : 0;
     counts[COUNT_CALLS] = counts[COUNT_SUCCEEDED] + counts[COUNT_RECOVERED] + counts[COUNT_FAILED] +
                           counts[COUNT_ABANDONED];
 }

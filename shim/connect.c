@@ -175,7 +175,8 @@ static int connect_plainly(struct connecting *connecting)
 static int connect_with_care(struct connecting *connecting)
 {
     const struct descriptor *descriptor = connecting->descriptor;
-    bool is_waited_on = descriptor && descriptor->has_notes && epoll_has_other_waiter(descriptor);
+    bool is_waited_on = descriptor && descriptor->has_notes &&
+                        epoll_waiters_of(descriptor) == WAITERS_OTHER_THREADS;
     if ((!is_waited_on && !care_may_be_needed(CALL_CONNECT)) || !read_destination(connecting))
         return NOT_PENDING;
     bool is_unix = connecting->destination.is_unix;

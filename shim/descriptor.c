@@ -80,8 +80,9 @@ void descriptor_clear_notes(struct descriptor *descriptor)
     CLEAR(descriptor->is_corked);
     CLEAR(descriptor->is_bound_to_any_port);
     CLEAR(descriptor->is_known_set);
+    CLEAR(descriptor->original_plus_one);
     for (int i = 0; i < TUNED_OPTION_COUNT; i++)
         CLEAR(descriptor->chosen_options[i]);
     for (int i = 0; i < MAX_REGISTRATIONS; i++)
-        CLEAR(descriptor->registrations[i].epoll_fd_plus_one);
+        CLEAR(descriptor->registrations[i].set_plus_one);
 }

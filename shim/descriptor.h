@@ -17,7 +17,7 @@ enum watch {
 
 /* A socket's place in an epoll set. */
 struct registration {
-    _Atomic int epoll_fd_plus_one;
+    _Atomic int set_plus_one;
     _Atomic uint32_t events;
     _Atomic uint64_t data;
 };
@@ -36,16 +36,18 @@ enum {
 
 struct descriptor {
     _Atomic uint8_t watch;
-    _Atomic bool has_notes; /* any of the next six fields is set */
     _Atomic bool is_stream; /* we saw it made as a stream socket */
+    _Atomic bool has_notes; /* any field from here to the registrations is set */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
-    _Atomic bool is_known_set; /* an epoll set that the program fills through epoll_ctl */
+    _Atomic bool is_known_set;     /* an epoll set that the program fills through epoll_ctl */
+    _Atomic int original_plus_one; /* the descriptor that this one is a copy of */
     _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct registration registrations[MAX_REGISTRATIONS];
     _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
 
     /* Good while it is watched. */
+    _Atomic bool is_awaited; /* one of our waits has named it since it became pending */
     _Atomic unsigned generation;
     _Atomic uint64_t identity;
     struct tally_row *_Atomic row;

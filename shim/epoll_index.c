@@ -13,32 +13,28 @@ enum {
     INDEX_SETS = 4096
 };
 
-_Atomic bool epoll_has_waiter[EPOLL_WAITER_MARKS];
-_Thread_local int epoll_last_waited_plus_one;
-
 /* A hint is half a hash over a descriptor number. It is never removed, only found to be stale. */
 static _Atomic uint64_t hints[INDEX_SETS][EPOLL_INDEX_WAYS];
 
-static int epoll_fd_of(const struct registration *registration)
+static int set_of(const struct registration *registration)
 {
-    return PEEK(registration->epoll_fd_plus_one) - 1;
+    return PEEK(registration->set_plus_one) - 1;
 }
 
-bool epoll_has_other_waiter(const struct descriptor *descriptor)
+enum epoll_waiters epoll_waiters_of(const struct descriptor *descriptor)
 {
+    enum epoll_waiters most = WAITERS_NONE;
     for (int i = 0; i < MAX_REGISTRATIONS; i++) {
-        int epoll_fd = epoll_fd_of(&descriptor->registrations[i]);
-        if (epoll_fd >= 0 && epoll_fd != epoll_last_waited_plus_one - 1 &&
-            epoll_has_waiter[epoll_fd % EPOLL_WAITER_MARKS])
-            return true;
+        enum epoll_waiters waiters = epoll_set_waiters(set_of(&descriptor->registrations[i]));
+        most = waiters > most ? waiters : most;
     }
-    return false;
+    return most;
 }
 
-static int place_of(const struct descriptor *descriptor, int epoll_fd)
+static int place_of(const struct descriptor *descriptor, int set)
 {
     for (int i = 0; i < MAX_REGISTRATIONS; i++)
-        if (epoll_fd_of(&descriptor->registrations[i]) == epoll_fd)
+        if (set_of(&descriptor->registrations[i]) == set)
             return i;
     return -1;
 }
@@ -46,10 +42,11 @@ static int place_of(const struct descriptor *descriptor, int epoll_fd)
 void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
                              const struct epoll_event *event)
 {
-    int place = place_of(descriptor, epoll_fd);
+    int set = epoll_set_of(epoll_fd);
+    int place = place_of(descriptor, set);
     if (!event) {
         if (place >= 0)
-            POKE(descriptor->registrations[place].epoll_fd_plus_one, 0);
+            POKE(descriptor->registrations[place].set_plus_one, 0);
         return;
     }
     place = place >= 0 ? place : place_of(descriptor, -1);
@@ -57,14 +54,14 @@ void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
         &descriptor->registrations[place >= 0 ? place : MAX_REGISTRATIONS - 1];
     POKE(registration->events, event->events);
     POKE(registration->data, event->data.u64);
-    POKE(registration->epoll_fd_plus_one, (int)((unsigned)epoll_fd + 1));
+    POKE(registration->set_plus_one, (int)((unsigned)set + 1));
     POKE(descriptor->has_notes, true);
 }
 
 bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
                              struct epoll_event *event)
 {
-    int place = descriptor && epoll_fd >= 0 ? place_of(descriptor, epoll_fd) : -1;
+    int place = descriptor && epoll_fd >= 0 ? place_of(descriptor, epoll_set_of(epoll_fd)) : -1;
     if (place < 0)
         return false;
     event->events = PEEK(descriptor->registrations[place].events);
@@ -72,9 +69,9 @@ bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
     return true;
 }
 
-static uint64_t hash_of(int epoll_fd, uint64_t data)
+static uint64_t hash_of(int set, uint64_t data)
 {
-    return hash_mix(data, (uint64_t)epoll_fd << 48) | UINT64_C(1) << 63;
+    return hash_mix(data, (uint64_t)set << 48) | UINT64_C(1) << 63;
 }
 
 static uint64_t hint_for(uint64_t hash, int fd)
@@ -84,7 +81,7 @@ static uint64_t hint_for(uint64_t hash, int fd)
 
 static uint64_t hash_of_registration(const struct registration *registration)
 {
-    return hash_of(epoll_fd_of(registration), PEEK(registration->data));
+    return hash_of(set_of(registration), PEEK(registration->data));
 }
 
 static bool is_stale(uint64_t hint)
@@ -115,13 +112,13 @@ static void add_hint(uint64_t hash, int fd)
 void epoll_index_add(int fd, const struct descriptor *descriptor)
 {
     for (int i = 0; i < MAX_REGISTRATIONS; i++)
-        if (epoll_fd_of(&descriptor->registrations[i]) >= 0)
+        if (set_of(&descriptor->registrations[i]) >= 0)
             add_hint(hash_of_registration(&descriptor->registrations[i]), fd);
 }
 
 int epoll_index_find(int epoll_fd, uint64_t data, int fds[EPOLL_INDEX_WAYS])
 {
-    uint64_t hash = hash_of(epoll_fd, data);
+    uint64_t hash = hash_of(epoll_set_of(epoll_fd), data);
     int count = 0;
     uint64_t hint;
     for (int way = 0; way < EPOLL_INDEX_WAYS && (hint = hints[hash % INDEX_SETS][way]); way++) {
@@ -143,7 +140,8 @@ static void learn_line(void *epoll_fd, struct span line)
         !proc_file_take_field(&line, "data:", 16, &data))
         return;
     struct descriptor *descriptor = descriptor_find((int)fd);
-    if (!descriptor_is_watched(descriptor) || place_of(descriptor, *(int *)epoll_fd) >= 0)
+    if (!descriptor_is_watched(descriptor) ||
+        place_of(descriptor, epoll_set_of(*(int *)epoll_fd)) >= 0)
         return;
     /* A one-shot entry that has fired no longer shows what it waited for. */
     struct epoll_event event = {(uint32_t)events | (events & EPOLLIN ? 0 : EPOLLOUT),
@@ -175,5 +173,5 @@ void epoll_repeat_edge(int fd)
     const struct descriptor *descriptor = descriptor_find(fd);
     for (int i = 0; descriptor && i < MAX_REGISTRATIONS; i++)
         if (!(PEEK(descriptor->registrations[i].events) & EPOLLONESHOT))
-            epoll_rearm(epoll_fd_of(&descriptor->registrations[i]), fd, descriptor);
+            epoll_rearm(set_of(&descriptor->registrations[i]), fd, descriptor);
 }

@@ -4,37 +4,16 @@
  */
 #pragma once
 
-#include "shim/descriptor.h"
+#include "shim/epoll_set.h"
 
 #include <sys/epoll.h>
 
 enum {
-    EPOLL_INDEX_WAYS = 16,
-    EPOLL_WAITER_MARKS = 1024
+    EPOLL_INDEX_WAYS = 16
 };
 
-extern _Atomic bool epoll_has_waiter[EPOLL_WAITER_MARKS];
-extern _Thread_local int epoll_last_waited_plus_one;
-
-static inline void epoll_note_waiter(int epoll_fd)
-{
-    if (epoll_last_waited_plus_one - 1 == epoll_fd)
-        return;
-    epoll_last_waited_plus_one = (int)((unsigned)epoll_fd + 1);
-    atomic_store_explicit(&epoll_has_waiter[(unsigned)epoll_fd % EPOLL_WAITER_MARKS], true,
-                          memory_order_release);
-}
-
-/* Whether it is in an epoll set on which another thread may be asleep, knowing none of our timers.
- */
-bool epoll_has_other_waiter(const struct descriptor *descriptor);
-
-static inline void epoll_note_set(int epoll_fd)
-{
-    struct descriptor *set = descriptor_claim(epoll_fd);
-    if (set && !atomic_load_explicit(&set->is_known_set, memory_order_relaxed))
-        set->has_notes = set->is_known_set = true;
-}
+/* The most that holds for any of the sets that the descriptor is in. */
+enum epoll_waiters epoll_waiters_of(const struct descriptor *descriptor);
 
 /* A NULL event removes the registration. */
 void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,

@@ -29,6 +29,7 @@ static struct descriptor *alias_after(const struct descriptor *alias)
 static void link_alias(struct pending *pending, int fd, struct descriptor *descriptor)
 {
     descriptor->pending = pending;
+    descriptor->is_awaited = false;
     descriptor->identity = pending->identity;
     descriptor->generation = process.generation;
     descriptor->next_alias = pending->first_alias;
@@ -238,11 +239,25 @@ void pending_advance(struct pending *pending)
     dial_advance(&pending->dial, clock_now_ns());
 }
 
+static enum epoll_waiters epoll_waiters(const struct pending *pending)
+{
+    int64_t most = WAITERS_NONE;
+    for (struct descriptor *alias = first_alias_of(pending); alias; alias = alias_after(alias))
+        most = larger(most, epoll_waiters_of(alias));
+    return (enum epoll_waiters)most;
+}
+
+bool pending_may_have_misled(const struct pending *pending)
+{
+    for (struct descriptor *alias = first_alias_of(pending); alias; alias = alias_after(alias))
+        if (alias->is_awaited)
+            return false;
+    return pending->was_stirred && epoll_waiters(pending) == WAITERS_NONE;
+}
+
 static void alert_sleeping_waiter(struct pending *pending)
 {
-    bool may_be_asleep = false;
-    for (struct descriptor *alias = first_alias_of(pending); alias; alias = alias_after(alias))
-        may_be_asleep |= epoll_has_other_waiter(alias);
+    bool may_be_asleep = epoll_waiters(pending) == WAITERS_OTHER_THREADS;
     pending->is_unheard = may_be_asleep;
     if (!may_be_asleep)
         return;

@@ -17,6 +17,7 @@ struct pending {
     bool is_borrowed;  /* dial.fd is our own duplicate */
     bool is_inherited; /* our parent drives it: we only keep its stray events from the program */
     bool is_unheard;   /* a thread may be asleep in epoll without knowing of the timer */
+    bool was_stirred;  /* a timer has made it give events */
     struct pending *next_free;
 };
 
@@ -35,6 +36,10 @@ struct pending *pending_create(int fd, const struct connect_request *request, bo
 struct pending *pending_visit(int fd, struct visit visit);
 
 void pending_advance(struct pending *pending);
+
+/* Whether a timer may have ended a wait that we cannot see, which then takes no error as success.
+ */
+bool pending_may_have_misled(const struct pending *pending);
 
 /* After the program has learnt of the failure, or has stopped caring. The record is then free. */
 void pending_end(struct pending *pending);

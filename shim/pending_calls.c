@@ -63,13 +63,24 @@ void pending_after_dup(int old_fd, int new_fd)
     leave(pending, 0, 0);
 }
 
+int pending_control_flags(int (*real)(int, int, ...), int fd, int command, void *argument)
+{
+    bool is_locked = lock_enter();
+    int result = real(fd, command, argument);
+    int error = errno;
+    if (is_locked)
+        lock_leave();
+    errno = error;
+    return result;
+}
+
 /* 0 while the socket is connecting. It ends the visit. */
 static int error_for_reader(struct pending *pending)
 {
     if (pending->is_inherited)
         pending_advance(pending);
     else
-        dial_advance_for_reader(&pending->dial, clock_now_ns());
+        dial_advance_for_reader(&pending->dial, pending_may_have_misled(pending), clock_now_ns());
     if (pending->dial.phase == DIAL_FAILED)
         return pending_take_error(pending);
     int error = pending->dial.phase == DIAL_CONNECTED ? socket_take_error(pending->dial.fd) : 0;

@@ -18,6 +18,9 @@ void pending_before_abort(int fd, enum abort how);
 
 void pending_after_dup(int old_fd, int new_fd);
 
+/* F_GETFL or F_SETFL, kept clear of an attempt, which sets O_NONBLOCK while it runs. */
+int pending_control_flags(int (*real)(int, int, ...), int fd, int command, void *argument);
+
 typedef int getsockopt_function(int fd, int level, int name, void *value, socklen_t *length);
 typedef int setsockopt_function(int fd, int level, int name, const void *value, socklen_t length);
 

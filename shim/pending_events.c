@@ -27,6 +27,7 @@ static void run_due_timers(const sigset_t *program_mask)
             has_looked_up = true;
         else if (pending_visit(pending->first_alias, (struct visit){.is_uninvited = true})) {
             pending_advance(pending);
+            pending->was_stirred |= pending->dial.was_disturbed;
             pending_leave(pending);
             visits++;
         }
@@ -45,12 +46,22 @@ int64_t pending_run_timers(const sigset_t *program_mask)
     return timers_next_ns;
 }
 
+void pending_note_awaited(int fd)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (descriptor_watch(descriptor) == WATCH_PENDING && !descriptor->is_awaited)
+        descriptor->is_awaited = true;
+}
+
 static void react(int fd)
 {
     struct pending *pending = pending_visit(fd, (struct visit){.is_uninvited = true});
     if (!pending)
         return;
+    /* A handler has jumped out of connect, or another thread looks: it can no longer stay idle. */
+    dial_release(&pending->dial, clock_now_ns());
     pending_advance(pending);
+    descriptor_find(fd)->is_awaited = true;
     pending->is_unheard = false;
     pending_leave(pending);
 }

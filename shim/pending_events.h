@@ -11,6 +11,9 @@
  */
 int64_t pending_run_timers(const sigset_t *program_mask);
 
+/* A poll or select is about to sleep on this descriptor. */
+void pending_note_awaited(int fd);
+
 enum event_meaning {
     EVENT_PROVES_CONNECTION, /* ready, and without an error or a hang-up */
     EVENT_IS_UNCLEAR,

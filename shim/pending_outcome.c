@@ -1,10 +1,12 @@
 #include "shim/pending_outcome.h"
 
 #include "shim/first_attempt.h"
+#include "shim/real.h"
 #include "shim/relookup.h"
 #include "shim/runtime/clock.h"
 #include "shim/runtime/lock.h"
 #include "shim/runtime/signals.h"
+#include "shim/wait.h"
 
 #include <errno.h>
 
@@ -129,16 +131,43 @@ static int wait_for_result(struct waiter *waiter)
     return result_without_record(waiter);
 }
 
-static int get_result(struct waiter waiter, int timeout_option, bool may_wait)
+/* Under the lock, because another thread's attempt sets O_NONBLOCK while it runs. */
+static bool is_blocking(int fd)
+{
+    if (!lock_enter())
+        return false;
+    bool is_nonblocking = socket_is_nonblocking(fd);
+    lock_leave();
+    return !is_nonblocking;
+}
+
+/* The real call would start its time-out afresh, and miss a signal that came with the connection.
+ */
+static int wait_until_ready(const struct waiter *waiter, short events)
+{
+    if (waiter->limit_ns == UNLIMITED)
+        return signals_sleep_until(0, waiter->program_mask, RESTART_AS_HANDLER_ASKS) ? 0 : EINTR;
+    struct timespec left;
+    int ready = REAL(ppoll)(&(struct pollfd){.fd = waiter->fd, .events = events}, 1,
+                            wait_slice_as_timespec(wait_slice_until(waiter->limit_ns), &left),
+                            waiter->program_mask);
+    return ready > 0 ? 0 : ready == 0 ? EAGAIN : errno;
+}
+
+static int get_result(struct waiter waiter, enum direction direction, bool may_wait)
 {
     int saved_errno = errno;
+    bool sends = direction == DIRECTION_SEND;
     sigset_t program_mask;
-    if (may_wait && !socket_is_nonblocking(waiter.fd)) {
-        waiter.limit_ns = capped_sum(clock_now_ns(), socket_timeout_ns(waiter.fd, timeout_option));
+    if (may_wait && is_blocking(waiter.fd)) {
+        int64_t timeout_ns = socket_timeout_ns(waiter.fd, sends ? SO_SNDTIMEO : SO_RCVTIMEO);
+        waiter.limit_ns = capped_sum(clock_now_ns(), timeout_ns);
         waiter.program_mask = &program_mask;
         signals_hold(&program_mask);
     }
     int result = wait_for_result(&waiter);
+    if (waiter.program_mask && result == NOT_PENDING && !waiter.is_connect && waiter.identity != 0)
+        result = wait_until_ready(&waiter, sends ? POLLOUT : POLLIN);
     if (waiter.program_mask)
         signals_release(&program_mask);
     errno = saved_errno;
@@ -161,7 +190,7 @@ int pending_finish_connect(int fd, int64_t started_ns, const sigset_t *program_m
 int pending_connect_again(int fd)
 {
     struct waiter waiter = {.fd = fd, .is_connect = true, .error_at_limit = EALREADY};
-    return get_result(waiter, SO_SNDTIMEO, true);
+    return get_result(waiter, DIRECTION_SEND, true);
 }
 
 /*
@@ -172,23 +201,24 @@ int pending_before_io(int fd, enum direction direction, int flags)
 {
     if (descriptor_watch(descriptor_find(fd)) != WATCH_PENDING)
         return 0;
-    int result = get_result((struct waiter){.fd = fd, .error_at_limit = EAGAIN},
-                            direction == DIRECTION_SEND ? SO_SNDTIMEO : SO_RCVTIMEO,
+    int result = get_result((struct waiter){.fd = fd, .error_at_limit = EAGAIN}, direction,
                             !(flags & MSG_DONTWAIT));
     return result == NOT_PENDING ? 0 : result;
 }
 
-bool pending_after_first_io(int fd, int error)
+/* An empty result may be an empty request, or an error that another thread has taken. */
+bool pending_after_first_io(int fd, ssize_t result, int error)
 {
     struct descriptor *descriptor = descriptor_find(fd);
-    if (error == 0 && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
+    if (result > 0 && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
         first_attempt_succeeded(descriptor);
-    if (error == 0 || error == EAGAIN || error == EINTR ||
-        descriptor_watch(descriptor) != WATCH_FIRST_ATTEMPT || !lock_enter())
+    error = result < 0 ? error : 0;
+    if (result > 0 || error == EAGAIN || error == EINTR || !descriptor_is_watched(descriptor) ||
+        !lock_enter())
         return false;
     struct pending *pending = pending_visit(fd, (struct visit){.consumed_error = error});
     bool starts_over = pending && !pending->is_inherited && pending->dial.call.retry.error != 0;
-    if (pending && pending->is_inherited)
+    if (pending && pending->is_inherited && error != 0)
         pending_end(pending);
     else if (pending)
         pending_leave(pending);

@@ -27,5 +27,5 @@ int pending_connect_again(int fd);
 /* 0 means that the I/O may go ahead. */
 int pending_before_io(int fd, enum direction direction, int flags);
 
-/* I/O on a first attempt has just given `error`. True if the call should start over. */
-bool pending_after_first_io(int fd, int error);
+/* I/O on a first attempt has just returned. True if the call should start over. */
+bool pending_after_first_io(int fd, ssize_t result, int error);

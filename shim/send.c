@@ -147,7 +147,7 @@ static ssize_t send_connected(struct sending *sending, int entry_errno)
         return retry(sending, ATTEMPT_NOT_MADE, entry_errno);
     errno = entry_errno;
     int error = attempt(sending, &(struct fault){0});
-    if (is_first_attempt && pending_after_first_io(outgoing->fd, sending->error))
+    if (is_first_attempt && pending_after_first_io(outgoing->fd, sending->sent, sending->error))
         return SEND_STARTS_OVER;
     if (error != 0 ? error != ATTEMPT_VOID : care_observes_successes())
         return retry(sending, error, entry_errno);

@@ -19,10 +19,10 @@ static int64_t end_of(const struct wait *wait)
     return capped_sum(stopwatch_started_ns(wait->stopwatch), wait->timeout_ns);
 }
 
-/* Capped so that it fits every call's time-out; the loop makes up the rest. */
-static int64_t slice_until(int64_t end_ns)
+int64_t wait_slice_until(int64_t end_ns)
 {
-    return end_ns == UNLIMITED ? UNLIMITED : smaller(larger(end_ns - clock_now_ns(), 0), HOUR);
+    return end_ns == UNLIMITED ? UNLIMITED
+                               : smaller(larger(end_ns - clock_now_ns(), 0), INT32_MAX * SECOND);
 }
 
 /* Signals arrive only inside a slice, so that none can slip between two and fail to end the wait.
@@ -31,15 +31,17 @@ static int wait_in_slices(const struct wait *wait, const struct wait_method *met
 {
     sigset_t program_mask;
     signals_hold(&program_mask);
+    if (method->announce)
+        method->announce(method->context);
     int ready;
     do {
         int64_t timer_ns = pending_run_timers(&program_mask);
         uint32_t disturbances = descriptor_disturbances;
-        ready = method->sleep(method->context, slice_until(smaller(end_ns, timer_ns)),
+        ready = method->sleep(method->context, wait_slice_until(smaller(end_ns, timer_ns)),
                               wait->mask ? wait->mask : &program_mask);
         if (ready > 0)
             ready = method->sift(method->context, ready, disturbances);
-    } while (ready == 0 && slice_until(end_ns) > 0);
+    } while (ready == 0 && wait_slice_until(end_ns) > 0);
     signals_release(&program_mask);
     return ready;
 }

@@ -30,6 +30,8 @@ struct wait_method {
     int (*sleep)(void *context, int64_t timeout_ns, const sigset_t *mask);
     /* Drops the events that the program must not see, and returns how many are left. */
     int (*sift)(void *context, int ready, uint32_t disturbances);
+    /* Tells pending_note_awaited of each descriptor. NULL for epoll, whose sets we know. */
+    void (*announce)(void *context);
     void *context;
 };
 
@@ -84,6 +86,9 @@ static inline bool wait_is_over(const struct wait *wait, int ready)
 /* `left_ns`, if not NULL, gets what remains of the time-out once the loop has had to wait. */
 int wait_finish(const struct wait *wait, int ready, const struct wait_method *method,
                 int64_t *left_ns);
+
+/* The time left, capped so that it fits every call's time-out. */
+int64_t wait_slice_until(int64_t end_ns);
 
 /* NULL for UNLIMITED. */
 const struct timespec *wait_slice_as_timespec(int64_t timeout_ns, struct timespec *slice);

@@ -39,8 +39,16 @@ static int sift_poll(void *context, int ready, uint32_t disturbances)
     return kept;
 }
 
+static void announce_poll(void *context)
+{
+    const struct poll_set *set = context;
+    for (nfds_t i = 0; set->entries && i < set->count; i++)
+        pending_note_awaited(set->entries[i].fd);
+}
+
 int poll_finish(const struct wait *wait, int ready, struct pollfd *entries, nfds_t count)
 {
     struct poll_set set = {entries, count};
-    return wait_finish(wait, ready, &(struct wait_method){sleep_in_poll, sift_poll, &set}, NULL);
+    return wait_finish(wait, ready,
+                       &(struct wait_method){sleep_in_poll, sift_poll, announce_poll, &set}, NULL);
 }

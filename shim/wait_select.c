@@ -134,9 +134,20 @@ static int sift_select(void *context, int ready, uint32_t disturbances)
     return kept;
 }
 
+static void announce_select(void *context)
+{
+    const struct select_sets *sets = context;
+    for (size_t word = 0; word < sets->words; word++)
+        for (unsigned long bits =
+                 programs_word(sets, SELECT_READS, word) | programs_word(sets, SELECT_WRITES, word);
+             bits; bits &= bits - 1)
+            pending_note_awaited(fd_of(word, bits));
+}
+
 int select_finish(const struct wait *wait, int ready, struct select_sets *sets, int64_t *left_ns)
 {
-    ready = wait_finish(wait, ready, &(struct wait_method){sleep_in_select, sift_select, sets},
+    ready = wait_finish(wait, ready,
+                        &(struct wait_method){sleep_in_select, sift_select, announce_select, sets},
                         left_ns);
     for (int which = 0; ready >= 0 && which < SELECT_SET_COUNT; which++)
         if (sets->programs[which])

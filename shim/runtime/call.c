@@ -15,6 +15,8 @@ _Static_assert(COUNT_SUCCEEDED + RETRYSHIM_ABANDONED == COUNT_ABANDONED,
 /* Static, under the lock, because the host's thread may have a tiny stack. */
 static struct shared_row shared;
 
+static struct health all_peers;
+
 static const struct program *program_of(const struct call *call)
 {
     return call->program ? call->program : process_program();
@@ -112,7 +114,9 @@ static void note_failure(struct call *call, int64_t now_ns)
     bool is_first = retry->attempts == 0;
     bool is_shared = is_first && sharing_begin(&shared, call->row, health);
     breaker_note_failure(health, &retry->policy, now_ns);
-    if (is_first && breaker_is_open(health, &retry->policy))
+    bool is_send = retry->destination.kind == CALL_SEND;
+    if (is_first && (breaker_is_open(health, &retry->policy) ||
+                     (is_send && crowd_breaker_is_open(&all_peers, &retry->policy, now_ns))))
         retry->exemption = REASON_PAUSED;
     if (is_shared)
         sharing_end(&shared, &retry->policy);
@@ -154,6 +158,8 @@ static void end(struct call *call, enum retryshim_outcome outcome,
     struct health *health = health_find(&ledger_health, call->health_key);
     bool is_news = call->is_eventful || call->retry.reason == REASON_PAUSED;
     count_outcome(call, outcome);
+    if (call->retry.destination.kind == CALL_SEND)
+        crowd_breaker_note_end(&all_peers, &call->retry, attempt->now_ns);
     bool is_shared = is_news && sharing_begin(&shared, call->row, health);
     if (health)
         update_breaker(call, health, outcome, attempt->now_ns);

@@ -194,7 +194,7 @@ static void finish_if_unparked(struct dial *dial, int64_t now_ns)
     }
 }
 
-static void give_up_resting(struct dial *dial, int64_t now_ns)
+static void give_up_unseen(struct dial *dial, int64_t now_ns)
 {
     if (dial->call.retry.error == 0)
         dial->call.retry.error = ETIMEDOUT;
@@ -219,7 +219,7 @@ static void watch_rest(struct dial *dial, int64_t now_ns)
         dial_abandon(dial, now_ns);
         enter(dial, DIAL_CONNECTED, UNLIMITED);
     } else if (state != SOCKET_CONNECTING && was_aborted_by_someone(dial))
-        give_up_resting(dial, now_ns);
+        give_up_unseen(dial, now_ns);
     else if (rest_is_over(dial, now_ns))
         end_rest(dial, now_ns);
     else if (dial->is_held)
@@ -245,14 +245,17 @@ bool dial_postpone(struct dial *dial, int64_t now_ns)
            parking_lasts_until(&dial->parking, dial->wake_ns);
 }
 
-void dial_advance_for_reader(struct dial *dial, int64_t now_ns)
+void dial_advance_for_reader(struct dial *dial, bool may_be_misled, int64_t now_ns)
 {
-    bool has_failed = !dial->is_held && !dial->is_ringing && !dial_has_ended(dial) &&
-                      socket_state(dial->fd) == SOCKET_CLOSED;
-    if (has_failed && dial_is_resting(dial))
-        give_up_resting(dial, now_ns);
-    else if (has_failed && !call_is_on_last_attempt(&dial->call, now_ns))
-        call_exempt(&dial->call, REASON_UNSEEN_WAIT);
+    if (dial->is_held || dial_has_ended(dial))
+        return;
+    enum socket_state state = socket_state(dial->fd);
+    bool has_failed = state == SOCKET_CLOSED && !dial->is_ringing;
+    if (has_failed && dial->phase == DIAL_CONNECTING) {
+        if (!call_is_on_last_attempt(&dial->call, now_ns))
+            call_exempt(&dial->call, REASON_UNSEEN_WAIT);
+    } else if (has_failed || (may_be_misled && state != SOCKET_CONNECTED))
+        give_up_unseen(dial, now_ns);
     dial_advance(dial, now_ns);
 }
 
@@ -310,7 +313,8 @@ void dial_ring(struct dial *dial)
 {
     if (!dial->parking.is_parked)
         return;
-    parking_fail_socket(&dial->parking, dial->fd, &dial->target);
+    socket_abort(dial->fd);
+    parking_end(&dial->parking, dial->fd);
     dial->is_ringing = true;
     dial->was_disturbed = true;
 }
@@ -344,12 +348,23 @@ int dial_take_result(struct dial *dial, int64_t now_ns)
     return result == EISCONN ? 0 : result;
 }
 
+/* Another holder of the socket may yet ask for its error, so one that we read is put back. */
+static void count_unread_failure(struct dial *dial, int64_t now_ns)
+{
+    if (dial->call.retry.error != 0) {
+        call_end_attempt(&dial->call, dial->call.retry.error, NULL, now_ns);
+        return;
+    }
+    dial_take_error(dial, now_ns);
+    parking_fail_socket(&dial->parking, dial->fd, &dial->target);
+}
+
 void dial_abandon(struct dial *dial, int64_t now_ns)
 {
     if (dial->phase == DIAL_CONNECTING && socket_state(dial->fd) == SOCKET_CONNECTED)
         call_end_attempt(&dial->call, 0, NULL, now_ns);
     else if (dial->phase == DIAL_FAILED && dial->call.is_open)
-        dial_take_error(dial, now_ns);
+        count_unread_failure(dial, now_ns);
     call_abandon(&dial->call, now_ns);
     parking_end(&dial->parking, dial->fd);
 }

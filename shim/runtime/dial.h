@@ -64,8 +64,11 @@ void dial_advance(struct dial *dial, int64_t now_ns);
 /* True if `wake_ns` could be put off without touching the socket, which spares a dial_advance. */
 bool dial_postpone(struct dial *dial, int64_t now_ns);
 
-/* The program is about to read SO_ERROR. A failure that it may have seen must now stand. */
-void dial_advance_for_reader(struct dial *dial, int64_t now_ns);
+/*
+ * The program is about to read SO_ERROR, so a failure that it may have seen must now stand: one
+ * that the socket shows, or with `may_be_misled` an earlier one.
+ */
+void dial_advance_for_reader(struct dial *dial, bool may_be_misled, int64_t now_ns);
 
 /* The program has left connect, and may look at the socket. */
 void dial_release(struct dial *dial, int64_t now_ns);

@@ -3,8 +3,6 @@
 #include "shim/runtime/lock.h"
 #include "shim/runtime/sharing.h"
 
-#include <string.h>
-
 enum {
     SEND_COUNTERS = 32,
     CACHE_LINE_SIZE = 64
@@ -82,19 +80,8 @@ bool ledger_is_used(void)
     return false;
 }
 
-void ledger_start_over(void)
-{
-    size_t cursor = 0;
-    for (struct tally_row *row; (row = tally_next(&ledger_tally, &cursor));) {
-        row->plain_successes = 0;
-        row->has_calls = row->open_calls > 0;
-        memset(row->counts, 0, sizeof row->counts);
-        memset(row->shared, 0, sizeof row->shared);
-    }
-}
-
 /* What is known of failing destinations stays: it is as true for a worker as for its parent. */
-void ledger_reset_after_fork(void)
+void ledger_start_over(void)
 {
     take_sends();
     tally_reset(&ledger_tally);

@@ -29,7 +29,5 @@ void ledger_collect_sends(void);
 /* Whether any network call has been counted. Needs no lock. */
 bool ledger_is_used(void);
 
-/* Forgets the counts of the calls that have ended. */
+/* After a fork, or an exec that failed. */
 void ledger_start_over(void);
-
-void ledger_reset_after_fork(void);

@@ -99,14 +99,14 @@ static bool is_bound_to_other_device(int fd)
 
 /*
  * Port 0 of the failed attempt's source address, or of loopback if it had none. Through another
- * device, a SYN for loopback would leave the host.
+ * device a SYN for loopback would leave the host, and so would one for a borrowed source.
  */
 static bool find_dead_end(int fd, const union inet_sockaddr *target, union inet_sockaddr *dead_end)
 {
     struct address source;
     struct address remote;
     uint16_t port;
-    if (!socket_local_address(fd, dead_end) ||
+    if (kernel_option(fd, IPPROTO_IP, IP_TRANSPARENT) || !socket_local_address(fd, dead_end) ||
         !address_from_sockaddr(&dead_end->any, sizeof *dead_end, &source, &port) ||
         !address_from_sockaddr(&target->any, sizeof *target, &remote, &port))
         return false;
@@ -141,14 +141,27 @@ bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *t
     return parking->is_parked;
 }
 
-/* If a firewall swallows the refusal, aborting the handshake leaves an error just as well. */
+/*
+ * A real refusal from the dead end is the most faithful failure. If a firewall swallows it,
+ * aborting leaves an error too. If a proxy's catch-all rule answers instead, later handshakes stay
+ * deaf.
+ */
 void parking_fail_socket(struct parking *parking, int fd, const union inet_sockaddr *target)
 {
+    static bool dead_end_answers;
     union inet_sockaddr dead_end;
-    bool has_dead_end = find_dead_end(fd, target, &dead_end);
-    socket_disconnect(fd);
+    if (dead_end_answers)
+        parking_begin(parking, fd, target, 0, 0);
+    else {
+        bool has_dead_end = find_dead_end(fd, target, &dead_end);
+        socket_disconnect(fd);
+        parking_end(parking, fd);
+        if (has_dead_end)
+            socket_start_connect(fd, NULL, &dead_end);
+    }
+    enum socket_state state = socket_state(fd);
+    dead_end_answers |= state == SOCKET_CONNECTED;
+    if (state != SOCKET_CLOSED)
+        socket_abort(fd);
     parking_end(parking, fd);
-    if (has_dead_end && socket_start_connect(fd, NULL, &dead_end) == EINPROGRESS &&
-        socket_state(fd) == SOCKET_CONNECTING)
-        socket_reset(fd);
 }

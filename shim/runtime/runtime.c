@@ -110,7 +110,7 @@ void runtime_reset_after_fork(void)
 {
     process_after_fork();
     lock_reset_after_fork();
-    ledger_reset_after_fork();
+    ledger_start_over();
     log_reset_after_fork();
     summary_reset_after_fork();
 }

@@ -76,7 +76,7 @@ bool socket_is_connected_to_itself(int fd)
            memcmp(&local.in6, &peer.in6, sizeof peer.in6) == 0;
 }
 
-static void drop_connection(int fd)
+void socket_abort(int fd)
 {
     const struct sockaddr none = {.sa_family = AF_UNSPEC};
     kernel_connect(fd, &none, sizeof none);
@@ -84,14 +84,14 @@ static void drop_connection(int fd)
 
 void socket_disconnect(int fd)
 {
-    drop_connection(fd);
+    socket_abort(fd);
     socket_take_error(fd);
 }
 
 /* The shutdown makes later reads see the end of the stream, as they do after a real reset. */
 void socket_reset(int fd)
 {
-    drop_connection(fd);
+    socket_abort(fd);
     kernel_shutdown(fd);
 }
 

@@ -32,7 +32,10 @@ bool socket_local_address(int fd, union inet_sockaddr *address);
 /* Connecting again and again to a closed port in the ephemeral range ends up doing this. */
 bool socket_is_connected_to_itself(int fd);
 
-/* Drops a handshake or a connection, and the error which that leaves behind. */
+/* Drops a handshake or a connection, which leaves ECONNRESET in the socket. */
+void socket_abort(int fd);
+
+/* The same, but leaves no error. */
 void socket_disconnect(int fd);
 
 /* Resets a connection, and leaves the socket as if its peer had. */

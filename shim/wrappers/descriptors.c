@@ -1,4 +1,5 @@
 /* The calls that close and duplicate descriptors. */
+#include "shim/epoll_set.h"
 #include "shim/lifecycle.h"
 #include "shim/pending_calls.h"
 #include "shim/real.h"
@@ -58,6 +59,7 @@ static int after_dup(int old_fd, int new_fd)
     if (new_fd < 0 || new_fd == old_fd)
         return new_fd;
     forget_if_known(new_fd);
+    epoll_set_note_copy(old_fd, new_fd);
     enum watch watch = descriptor_watch(descriptor_find(old_fd));
     if (watch >= WATCH_FIRST_ATTEMPT)
         pending_after_dup(old_fd, new_fd);
@@ -104,7 +106,11 @@ EXPORT int dup3(int old_fd, int new_fd, int flags)
 /* Like libc, this reads one word of argument whether or not the command has one. */
 static int control(__typeof__(&fcntl) real, int fd, int command, va_list arguments)
 {
-    int result = real(fd, command, va_arg(arguments, void *));
+    void *argument = va_arg(arguments, void *);
+    if ((command == F_GETFL || command == F_SETFL) &&
+        descriptor_watch(descriptor_find(fd)) == WATCH_PENDING)
+        return pending_control_flags(real, fd, command, argument);
+    int result = real(fd, command, argument);
     return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? after_dup(fd, result) : result;
 }
 

@@ -9,7 +9,7 @@
 
 EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
-    epoll_note_set(epoll_fd);
+    epoll_set_note_control(epoll_fd);
     if (descriptor_is_watched(descriptor_find(fd)))
         return pending_epoll_ctl(epoll_fd, operation, fd, event);
     int result = REAL(epoll_ctl)(epoll_fd, operation, fd, event);
@@ -21,7 +21,7 @@ EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *ev
 
 static inline struct wait begin(int epoll_fd, int64_t timeout_ns, const sigset_t *mask)
 {
-    epoll_note_waiter(epoll_fd);
+    epoll_set_note_waiter(epoll_fd);
     return wait_begin(timeout_ns, mask);
 }
 

@@ -32,7 +32,7 @@ static bool receiving_goes_on(struct receiving *receiving)
     bool is_aside = receiving->flags & (MSG_ERRQUEUE | MSG_OOB);
     if (!receiving->has_begun)
         receiving->entry_errno = errno;
-    else if (is_aside || !pending_after_first_io(receiving->fd, receiving->result < 0 ? errno : 0))
+    else if (is_aside || !pending_after_first_io(receiving->fd, receiving->result, errno))
         return false;
     receiving->has_begun = true;
     receiving->result = -1;

@@ -257,14 +257,6 @@ SCENARIO(recovered_then_reset_is_not_retried, "RETRY_ON=any")
     EXPECT_EQ(server->accepts, 1);
 }
 
-static int unseen_poll(int fd, int timeout_ms)
-{
-    struct pollfd entry = {.fd = fd, .events = POLLOUT};
-    long timeout[] = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
-    MUST(syscall(SYS_ppoll, &entry, 1, timeout, NULL, 0));
-    return entry.revents;
-}
-
 /* The backstop wakes the wait, and SO_ERROR must not then read as success. */
 SCENARIO(unseen_wait_gets_an_honest_failure, "RETRY_DEADLINE=1h")
 {

@@ -1,6 +1,9 @@
 #include "tests/support/event_loop.h"
 
 #include "tests/support/expect.h"
+#include "tests/support/interruption.h"
+
+#include <poll.h>
 
 int new_epoll(void)
 {
@@ -26,4 +29,16 @@ uint32_t next_events(int epoll, int timeout_ms)
     EXPECT_BETWEEN(ready, 0, 1);
     EXPECT(ready == 0 || events[0].data.u64 == TAG);
     return ready ? events[0].events : 0;
+}
+
+static void *wait_for_nothing(void *unused)
+{
+    for (;;)
+        poll(NULL, 0, 1000);
+    return unused;
+}
+
+void start_idle_event_loop(void)
+{
+    start_thread(wait_for_nothing, NULL);
 }

@@ -12,3 +12,6 @@ void watch(int epoll, int operation, int fd, uint32_t events);
 int epoll_watching(int fd, uint32_t events);
 /* The bits of the one event that arrives, or 0 after the time-out. */
 uint32_t next_events(int epoll, int timeout_ms);
+
+/* A thread that waits for nothing, for ever, and so runs the library's timers. */
+void start_idle_event_loop(void);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <sys/time.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct address address_of(const char *ip, int port)
@@ -191,4 +192,12 @@ void expect_connecting(int fd)
     EXPECT_ERRNO(peer_port(fd), ENOTCONN);
     EXPECT_ERRNO(send(fd, &byte, 1, MSG_DONTWAIT), EAGAIN);
     EXPECT_ERRNO(recv(fd, &byte, 1, MSG_DONTWAIT), EAGAIN);
+}
+
+int unseen_poll(int fd, int timeout_ms)
+{
+    struct pollfd entry = {.fd = fd, .events = POLLOUT};
+    long timeout[] = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    MUST(syscall(SYS_ppoll, &entry, 1, timeout, NULL, 0));
+    return entry.revents;
 }

@@ -54,6 +54,8 @@ int peer_port(int fd);
 
 /* One poll of one descriptor: its revents, or 0 after the time-out. */
 int poll_one(int fd, int events, int timeout_ms);
+/* The same for POLLOUT, by a system call that the library cannot see. */
+int unseen_poll(int fd, int timeout_ms);
 /* Polls until a pending connect ends, and returns its SO_ERROR. */
 int await_outcome(int fd);
 /* Polls until a pending connect ends, which must be with a connection to the port. */
