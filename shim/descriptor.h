@@ -36,8 +36,8 @@ enum {
 
 struct descriptor {
     _Atomic uint8_t watch;
-    _Atomic bool is_stream; /* we saw it made as a stream socket */
     _Atomic bool has_notes; /* any field from here to the registrations is set */
+    _Atomic bool is_stream; /* we saw it made as a stream socket */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
     _Atomic bool is_known_set;     /* an epoll set that the program fills through epoll_ctl */

@@ -1,4 +1,4 @@
-/* The calls that close and duplicate descriptors. */
+/* The calls that make, close and duplicate descriptors. */
 #include "shim/epoll_set.h"
 #include "shim/lifecycle.h"
 #include "shim/pending_calls.h"
@@ -30,6 +30,21 @@ static inline void forget_if_known(int fd)
     struct descriptor *descriptor = descriptor_find(fd);
     if (is_known(descriptor))
         forget(fd, descriptor);
+}
+
+/* What we knew of the number was about something that has been closed unseen. */
+EXPORT int socket(int domain, int type, int protocol)
+{
+    int fd = REAL(socket)(domain, type, protocol);
+    forget_if_known(fd);
+    /* This spares connect a system call. */
+    bool is_stream = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
+    struct descriptor *descriptor = is_stream ? descriptor_claim(fd) : NULL;
+    if (descriptor) {
+        atomic_store_explicit(&descriptor->is_stream, true, memory_order_relaxed);
+        atomic_store_explicit(&descriptor->has_notes, true, memory_order_relaxed);
+    }
+    return fd;
 }
 
 static inline void before_close(int fd)

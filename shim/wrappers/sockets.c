@@ -5,19 +5,6 @@
 #include "shim/pending_calls.h"
 #include "shim/real.h"
 
-/* Knowing the type spares a healthy connect the one system call that it would add. */
-EXPORT int socket(int domain, int type, int protocol)
-{
-    int fd = REAL(socket)(domain, type, protocol);
-    bool is_stream = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
-    struct descriptor *descriptor = is_stream ? descriptor_claim(fd) : descriptor_find(fd);
-    if (descriptor && descriptor->is_stream != is_stream) {
-        descriptor->is_stream = is_stream;
-        descriptor->has_notes = true;
-    }
-    return fd;
-}
-
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     bool is_oversize = length > sizeof(struct sockaddr_storage); /* EINVAL, whatever it holds */
