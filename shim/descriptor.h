@@ -36,8 +36,9 @@ enum {
 
 struct descriptor {
     _Atomic uint8_t watch;
-    _Atomic bool has_notes; /* any field from here to the registrations is set */
-    _Atomic bool is_stream; /* we saw it made as a stream socket */
+    _Atomic bool is_awaited; /* one of our waits has named it since it became pending */
+    _Atomic bool has_notes;  /* any field from here to the registrations is set */
+    _Atomic bool is_stream;  /* we saw it made as a stream socket */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
     _Atomic bool is_known_set;     /* an epoll set that the program fills through epoll_ctl */
@@ -47,7 +48,6 @@ struct descriptor {
     _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
 
     /* Good while it is watched. */
-    _Atomic bool is_awaited; /* one of our waits has named it since it became pending */
     _Atomic unsigned generation;
     _Atomic uint64_t identity;
     struct tally_row *_Atomic row;
