@@ -30,23 +30,29 @@ def name_of(test):
     return getattr(test, "test_case", test).id()  # a subtest counts as its parent
 
 
+def choose_tests(suite_name, outcomes):
+    """Only the suite may hold the tests: it frees each in turn, and they collect garbage often."""
+    chosen = unittest.TestSuite()
+    for test in each_test(unittest.defaultTestLoader.loadTestsFromName("test." + suite_name)):
+        reason = reason_to_leave_out(test)
+        outcomes[test.id()] = "left out, as " + reason if reason else "not run"
+        if not reason:
+            chosen.addTest(test)
+    return chosen
+
+
 def main(suite_name, path):
     support.use_resources = []
-    tests = list(each_test(unittest.defaultTestLoader.loadTestsFromName("test." + suite_name)))
-    chosen = [test for test in tests if not reason_to_leave_out(test)]
-    outcomes = {test.id(): "not run" for test in chosen}
+    outcomes = {}
 
     class Result(unittest.TextTestResult):
         def startTest(self, test):
             outcomes[test.id()] = "passed"
             super().startTest(test)
 
-    result = unittest.TextTestRunner(resultclass=Result).run(unittest.TestSuite(chosen))
+    result = unittest.TextTestRunner(resultclass=Result).run(choose_tests(suite_name, outcomes))
     outcomes.update((name_of(test), "skipped") for test, _ in result.skipped)
     outcomes.update((name_of(test), "failed") for test, _ in result.failures + result.errors)
-    for test in tests:
-        if reason := reason_to_leave_out(test):
-            outcomes[test.id()] = "left out, as " + reason
     with open(path, "w", encoding="utf-8") as file:
         file.writelines(f"{name}: {outcome}\n" for name, outcome in outcomes.items())
 
