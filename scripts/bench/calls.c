@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 
 enum {
-    TURN_NS = 400000,
+    TURN_NS = 371293, /* no divisor of the timer tick, which would always fall on one side */
     MAX_THREADS = 64,
     COUNTED_BATCHES = 9
 };

@@ -58,7 +58,9 @@ static double microseconds_to_run(const struct command *command)
 
 void measure_launch(char **operands)
 {
-    const struct command commands[] = {command_from(operands[1]), command_from(operands[2])};
+    static struct command commands[2];
+    commands[BASELINE] = command_from(operands[1]);
+    commands[SUBJECT] = command_from(operands[2]);
     struct samples samples = {0};
     double end_ns = nanoseconds_by(CLOCK_MONOTONIC) + 1e6 * (double)number_from(operands[0]);
     while (nanoseconds_by(CLOCK_MONOTONIC) < end_ns) {

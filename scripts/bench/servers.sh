@@ -78,6 +78,6 @@ section_servers() {
     {
         throughput 'wrk through nginx, connections kept' 15 nginx_rate kept
         throughput 'wrk through nginx, a connect for each request' 12 nginx_rate fresh
-        throughput 'redis-benchmark, GET' 36 redis_rate get
+        throughput 'redis-benchmark, GET' 30 redis_rate get
     } | table 'Throughput' 'requests/s'
 }
