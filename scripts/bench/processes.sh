@@ -6,19 +6,19 @@ launch() {
     "$measure" launch 1500 "$2" "$3" | label "$1" "${4-}"
 }
 
-# kilobytes LIBRARY FIELD: a mean, since what a page fault maps depends on the load address.
+# kilobytes FIELD LIBRARY
 kilobytes() {
-    for _ in $(seq 200); do
-        env -i LD_PRELOAD="$1" /bin/cat /proc/self/smaps_rollup
-    done | awk -v field="$2:" '$1 == field { print $2 }' | mean
+    env -i LD_PRELOAD="$2" /bin/cat /proc/self/smaps_rollup |
+        awk -v field="$1:" '$1 == field { print $2 }'
 }
 
-# added_memory ROW FIELD LIBRARY: as a share of the 64 kB that are allowed.
+# added_memory ROW FIELD LIBRARY: a mean, since what a page fault maps depends on the load address.
 added_memory() {
-    local ours theirs
-    ours=$(kilobytes "$library" "$2")
-    theirs=$(kilobytes "$3" "$2")
-    compare "$1" 1.00 64 "$(awk "BEGIN { print $ours - $theirs }")"
+    local added
+    added=$(for _ in $(seq 200); do
+        echo $(($(kilobytes "$2" "$library") - $(kilobytes "$2" "$3")))
+    done | mean)
+    compare "$1" 1.00 64 "$added"
 }
 
 system_calls_at_start() {
