@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define BACKSTOP_SLACK_NS (250 * MILLISECOND)
+#define BACKSTOP_EXTENSION_NS (5 * SECOND)
 
 enum {
     UNREACHABLE_TTL = 255
@@ -80,8 +81,8 @@ void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns)
     int64_t needed_ns = capped_sum(wake_ns, BACKSTOP_SLACK_NS);
     if (parking->backstop_ns >= needed_ns)
         return;
-    /* A wait that has been extended once will be again, so it gets a second to spare. */
-    parking->backstop_ns = parking->backstop_ns ? capped_sum(needed_ns, SECOND) : needed_ns;
+    /* A wait that has been extended once is in a crowd, and will be again. */
+    parking->backstop_ns = parking->backstop_ns ? capped_sum(needed_ns, BACKSTOP_EXTENSION_NS) : needed_ns;
     borrow(parking, fd, BORROWED_USER_TIMEOUT);
 }
 

@@ -217,3 +217,14 @@ SCENARIO(blocked_thread_does_not_wait_for_the_backstop, "RETRY_RATE=unlimited")
         wait_in_blocked_thread(0);
     EXPECT_BETWEEN(ms_since(start_ms), 0, ROUNDS * 900L);
 }
+
+SCENARIO(loop_that_never_sleeps_still_retries, "")
+{
+    int listener = listen_after_refusals(3, PORT);
+    int busy = epoll_watching(MUST(eventfd(1, 0)), EPOLLIN);
+    int fd = begin_connect(LOOPBACK, PORT);
+    for (long long start_ms = now_ms(); peer_port(fd) < 0 && ms_since(start_ms) < PATIENCE_MS;)
+        EXPECT_EQ(next_events(busy, 1000), EPOLLIN);
+    EXPECT_EQ(peer_port(fd), PORT);
+    EXPECT_EQ(accept_all(listener), 1);
+}

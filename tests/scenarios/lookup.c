@@ -197,3 +197,17 @@ SCENARIO(cancellation_ends_a_retried_lookup,
     EXPECT(join_thread(thread) == PTHREAD_CANCELED);
     EXPECT_EQ(look_up("localhost"), 0);
 }
+
+/* An injected EMFILE stands in, since each libc reports a real one differently. */
+SCENARIO(lookup_survives_a_shortage_of_descriptors,
+         "RETRY_CHAOS='call=getaddrinfo fail=EMFILE first=2'")
+{
+    struct addrinfo *list;
+    EXPECT_EQ(getaddrinfo("localhost", NULL, NULL, &list), 0);
+    freeaddrinfo(list);
+}
+
+AFTERWARDS(lookup_survives_a_shortage_of_descriptors)
+{
+    EXPECT_ROW("getaddrinfo", "localhost", "calls=1 attempts=3 recovered=1 last_error=EMFILE");
+}
