@@ -62,6 +62,7 @@ void descriptor_set_idle_watch(struct descriptor *descriptor, enum watch watch)
 
 void descriptor_mark_disturbed(struct descriptor *descriptor)
 {
+    descriptor->may_be_rearmed = true;
     descriptor->disturbed_at = ++descriptor_disturbances;
 }
 
@@ -76,6 +77,7 @@ bool descriptor_was_disturbed_since(const struct descriptor *descriptor, uint32_
 void descriptor_clear_notes(struct descriptor *descriptor)
 {
     CLEAR(descriptor->has_notes);
+    CLEAR(descriptor->may_be_rearmed);
     CLEAR(descriptor->is_stream);
     CLEAR(descriptor->is_corked);
     CLEAR(descriptor->is_bound_to_any_port);

@@ -45,6 +45,7 @@ struct descriptor {
     _Atomic int original_plus_one; /* the descriptor that this one is a copy of */
     _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct registration registrations[MAX_REGISTRATIONS];
+    _Atomic bool may_be_rearmed;   /* it has been disturbed since it was opened */
     _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
 
     /* Good while it is watched. */

@@ -79,6 +79,16 @@ static bool belongs_to_another(const struct epoll_set *set, int ready,
     return false;
 }
 
+/* The lock keeps a close in another thread from coming between the look and the change. */
+static bool rearm_unless_closed(const struct epoll_set *set, int fd)
+{
+    bool is_locked = lock_enter();
+    bool is_rearmed = epoll_rearm(set->fd, fd, descriptor_find(fd));
+    if (is_locked)
+        lock_leave();
+    return is_rearmed;
+}
+
 /* Descriptors may share their data, so an event that shows no trouble is never taken away. */
 static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event *event,
                       uint32_t disturbances)
@@ -93,7 +103,7 @@ static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event
     for (int i = 0; i < count; i++)
         if (pending_hides_event(fds[i], meaning, disturbances) && is_troubled(event) &&
             !belongs_to_another(set, ready, event, fds[i]))
-            hidden |= epoll_rearm(set->fd, fds[i], descriptor_find(fds[i]));
+            hidden |= rearm_unless_closed(set, fds[i]);
     return hidden;
 }
 

@@ -22,7 +22,11 @@ __attribute__((noinline)) static void forget(int fd, struct descriptor *descript
     if (descriptor_is_watched(descriptor))
         return;
     descriptor_set_idle_watch(descriptor, WATCH_NONE);
+    /* Another thread's rearming must not land on the number's next owner. */
+    bool is_locked = descriptor->may_be_rearmed && lock_enter();
     descriptor_clear_notes(descriptor);
+    if (is_locked)
+        lock_leave();
 }
 
 static inline void forget_if_known(int fd)
