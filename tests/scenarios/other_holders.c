@@ -48,19 +48,23 @@ SCENARIO(blocked_reader_gets_the_error_when_another_thread_polls, "RETRY_ATTEMPT
 {
     int fds[READERS];
     pthread_t readers[READERS];
+    pthread_t pollers[READERS];
     treat_first(READERS, PORT, "drop");
     for (int i = 0; i < READERS; i++) {
         fds[i] = begin_connect(LOOPBACK, PORT);
         set_blocking(fds[i], true);
         readers[i] = start_thread(receive_blocking, &fds[i]);
-        start_thread(poll_for_outcome, &fds[i]);
+        pollers[i] = start_thread(poll_for_outcome, &fds[i]);
     }
-    for (int i = 0; i < READERS; i++)
+    for (int i = 0; i < READERS; i++) {
         join_thread(readers[i]);
+        join_thread(pollers[i]);
+    }
 }
 
 SCENARIO(transparent_socket_sends_nothing_to_its_borrowed_address, "RETRY_ATTEMPTS=3")
 {
+    require_parking();
     add_link();
     add_rule("output", "ip daddr " FAR_IP " tcp dport 0 counter");
     int fd = socket_for(LOOPBACK, SOCK_STREAM | SOCK_NONBLOCK);
@@ -112,6 +116,7 @@ AFTERWARDS(connect_on_a_number_that_was_closed_unseen_is_counted)
 
 SCENARIO(empty_writev_proves_no_connection, "")
 {
+    require_parking();
     treat_first(1, PORT, "drop");
     start_late_server(100);
     int fd = begin_connect(LOOPBACK, PORT);

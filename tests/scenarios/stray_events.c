@@ -17,6 +17,7 @@ static int epoll_with_waker(void)
 
 SCENARIO(socket_added_through_a_copy_of_the_epoll_is_retried, "")
 {
+    require_parking();
     int epoll = epoll_with_waker();
     int copy = MUST(fcntl(epoll, F_DUPFD_CLOEXEC, 3));
     treat_first(1, PORT, "drop");
@@ -105,6 +106,7 @@ SCENARIO(hang_up_of_a_descriptor_with_the_same_data_is_kept, "RETRY_DEADLINE=1h"
 
 SCENARIO(data_that_equals_a_descriptor_proves_no_connection, "")
 {
+    require_parking();
     treat_first(1, PORT, "drop");
     start_late_server(100);
     int fd = begin_connect(LOOPBACK, PORT);
