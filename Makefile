@@ -12,7 +12,7 @@ RUNTIME_OBJECTS = $(call objects,shim/runtime/*.c)
 SHIM_OBJECTS = $(call objects,shim/*.c shim/wrappers/*.c)
 
 # glibc before 2.34 keeps dlsym in libdl, and later ones drop the dependency unless told.
-GLIBC = $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - | grep -x '[0-9]*')
+GLIBC = $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - 2>&1 | grep -x '[0-9]*')
 LIBDL = $(if $(GLIBC),-Xlinker --no-as-needed -l:libdl.so.2,-ldl)
 
 .PHONY: all lib clean
