@@ -42,10 +42,10 @@ struct descriptor {
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
     _Atomic bool is_known_set;     /* an epoll set that the program fills through epoll_ctl */
+    _Atomic bool may_be_rearmed;   /* it has been disturbed since it was opened */
     _Atomic int original_plus_one; /* the descriptor that this one is a copy of */
     _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct registration registrations[MAX_REGISTRATIONS];
-    _Atomic bool may_be_rearmed;   /* it has been disturbed since it was opened */
     _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
 
     /* Good while it is watched. */

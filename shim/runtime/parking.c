@@ -82,7 +82,8 @@ void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns)
     if (parking->backstop_ns >= needed_ns)
         return;
     /* A wait that has been extended once is in a crowd, and will be again. */
-    parking->backstop_ns = parking->backstop_ns ? capped_sum(needed_ns, BACKSTOP_EXTENSION_NS) : needed_ns;
+    parking->backstop_ns =
+        parking->backstop_ns ? capped_sum(needed_ns, BACKSTOP_EXTENSION_NS) : needed_ns;
     borrow(parking, fd, BORROWED_USER_TIMEOUT);
 }
 
