@@ -12,7 +12,7 @@
 
 #include <errno.h>
 
-/* Our duplicate during a visit, for a child that is forked just then to close. */
+/* Our duplicate during a visit, or -1. A child that is forked just then closes it too. */
 static _Atomic int borrowed_fd = -1;
 static _Atomic uint64_t borrowed_identity;
 
@@ -102,17 +102,15 @@ static bool take_hold(struct pending *pending, int fd, bool is_uninvited)
     }
     borrowed_identity = pending->identity;
     borrowed_fd = duplicate;
-    pending->is_borrowed = duplicate >= 0;
     pending->dial.fd = duplicate >= 0 ? duplicate : fd;
     return true;
 }
 
 static void let_go(struct pending *pending)
 {
-    borrowed_fd = -1;
-    if (pending->is_borrowed)
-        kernel_close(pending->dial.fd);
-    pending->is_borrowed = false;
+    int duplicate = atomic_exchange(&borrowed_fd, -1);
+    if (duplicate >= 0)
+        kernel_close(duplicate);
     pending->dial.fd = -1;
 }
 

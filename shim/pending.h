@@ -14,7 +14,6 @@ struct pending {
     struct dial dial;
     uint64_t identity; /* 0 while the record is free */
     int first_alias;   /* its descriptors are linked through the table */
-    bool is_borrowed;  /* dial.fd is our own duplicate */
     bool is_inherited; /* our parent drives it: we only keep its stray events from the program */
     bool is_unheard;   /* a thread may be asleep in epoll without knowing of the timer */
     bool was_stirred;  /* a timer has made it give events */

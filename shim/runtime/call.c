@@ -22,15 +22,6 @@ static const struct program *program_of(const struct call *call)
     return call->program ? call->program : process_program();
 }
 
-static struct tally_row *row_of(const struct destination *destination)
-{
-    if (destination->kind != CALL_SEND)
-        return tally_row_for(&ledger_tally, destination);
-    struct destination any;
-    destination_init(&any, CALL_SEND);
-    return tally_row_for(&ledger_tally, &any);
-}
-
 void call_open(struct call *call, struct call_traits traits)
 {
     struct retry *retry = &call->retry;
@@ -43,7 +34,9 @@ void call_open(struct call *call, struct call_traits traits)
         call->health_key = destination_key(&retry->destination);
     call->generation = process.generation;
     call->is_open = true;
-    call->row = row_of(&retry->destination);
+    call->row = retry->destination.kind == CALL_SEND
+                    ? ledger_send_row()
+                    : tally_row_for(&ledger_tally, &retry->destination);
     call->row->has_calls = true;
     call->row->open_calls++;
 }

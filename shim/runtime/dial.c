@@ -202,7 +202,7 @@ static void give_up_unseen(struct dial *dial, int64_t now_ns)
     fail(dial);
 }
 
-/* The backstop and our ringing leave an error; anything else is another's doing. */
+/* The backstop leaves a time-out. A reset, or no error at all, is another's doing. */
 static bool was_aborted_by_someone(struct dial *dial)
 {
     if (!dial->parking.is_parked)

@@ -59,13 +59,18 @@ static uint64_t take_sends(void)
     return sends;
 }
 
-void ledger_collect_sends(void)
+struct tally_row *ledger_send_row(void)
 {
     struct destination any;
     destination_init(&any, CALL_SEND);
+    return tally_row_for(&ledger_tally, &any);
+}
+
+void ledger_collect_sends(void)
+{
     uint64_t sends = take_sends();
     if (sends > 0)
-        tally_count_plain_successes(tally_row_for(&ledger_tally, &any), sends);
+        tally_count_plain_successes(ledger_send_row(), sends);
 }
 
 bool ledger_is_used(void)

@@ -23,7 +23,10 @@ void ledger_note_healthy(uint64_t health_key);
 /* Counts a send without a lock, and without a cache line that other threads write. */
 void ledger_count_plain_send(void);
 
-/* Moves those sends into their row. */
+/* The one row for sends, whatever their peer. */
+struct tally_row *ledger_send_row(void);
+
+/* Moves the sends that were counted without a lock into that row. */
 void ledger_collect_sends(void);
 
 /* Whether any network call has been counted. Needs no lock. */
