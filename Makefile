@@ -7,9 +7,9 @@ ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DRETRYSHIM_VERSION='"$(VERSION)"' $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) $(CFLAGS)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
-POLICY_OBJECTS = $(call objects,policy/*.c)
-RUNTIME_OBJECTS = $(call objects,shim/runtime/*.c)
-SHIM_OBJECTS = $(call objects,shim/*.c shim/wrappers/*.c)
+POLICY_OBJECTS = $(call objects,policy/*.c policy/*/*.c)
+RUNTIME_OBJECTS = $(call objects,shim/os/*.c shim/core/*.c)
+SHIM_OBJECTS = $(call objects,shim/fd/*.c shim/wait/*.c shim/wrappers/*.c)
 
 # glibc before 2.34 keeps dlsym in libdl, and later ones drop the dependency unless told.
 GLIBC = $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - 2>&1 | grep -x '[0-9]*')

@@ -1,11 +1,11 @@
 /* retryshim check: everything that the library would complain of, and more, before it runs. */
-#include "cli/commands.h"
-#include "cli/flags.h"
-#include "cli/message.h"
-#include "cli/snapshot.h"
-#include "cli/validation.h"
-#include "shim/runtime/hooks.h"
-#include "shim/runtime/output.h"
+#include "cli/common/commands.h"
+#include "cli/common/flags.h"
+#include "cli/common/message.h"
+#include "cli/common/snapshot.h"
+#include "cli/common/validation.h"
+#include "shim/core/hooks.h"
+#include "shim/core/output.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -1,4 +1,4 @@
-CLI_OBJECTS = $(call objects,cli/*.c cli/supervise/*.c)
+CLI_OBJECTS = $(call objects,cli/*.c cli/*/*.c)
 SECCOMP_LIBS ?= -lseccomp
 
 all: $(BUILD)/retryshim
@@ -9,9 +9,9 @@ $(BUILD)/retryshim: $(CLI_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS)
 # The command finds the library from its own place, so an installed tree can be moved. The stamp
 # changes only with that path, so installing under another PREFIX compiles nothing.
 LIBDIR_FROM_BINDIR = $(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
-$(BUILD)/cli/library.o lint/cli/library.c: ALL_CPPFLAGS += \
+$(BUILD)/cli/common/library.o lint/cli/common/library.c: ALL_CPPFLAGS += \
 	-DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
-$(BUILD)/cli/library.o: $(BUILD)/cli/libdir.stamp
+$(BUILD)/cli/common/library.o: $(BUILD)/cli/libdir.stamp
 
 .PHONY: always
 $(BUILD)/cli/libdir.stamp: always

@@ -1,15 +1,104 @@
 /* retryshim explain: the policy in force for a destination, and what set each value. */
-#include "cli/commands.h"
-#include "cli/flags.h"
-#include "cli/message.h"
-#include "cli/schedule.h"
-#include "cli/validation.h"
-#include "shim/runtime/process.h"
 
+#include "cli/common/commands.h"
+#include "cli/common/flags.h"
+#include "cli/common/message.h"
+#include "cli/common/validation.h"
+#include "policy/retry.h"
+#include "shim/core/process.h"
+
+#include <errno.h>
+#include <inttypes.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    MAX_STEPS = 1000 * 1000,
+    MAX_LINES = 20
+};
+
+/* Consecutive attempts that follow equal waits. */
+struct stretch {
+    int64_t first;
+    int64_t last;
+    int64_t wait_ns;
+    int64_t last_starts_ns;
+};
+
+static struct words exactly(int64_t duration_ns)
+{
+    struct words words;
+    struct text text = text_in(words.string, sizeof words.string);
+    duration_format(&text, duration_ns);
+    return words;
+}
+
+static void print_stretch(const struct stretch *stretch, bool is_endless)
+{
+    char attempts[48];
+    struct text text = text_in(attempts, sizeof attempts);
+    text_printf(&text, "%" PRId64, stretch->first);
+    if (is_endless)
+        text_add(&text, " on");
+    else if (stretch->last > stretch->first)
+        text_printf(&text, "-%" PRId64, stretch->last);
+    printf("  %-16s %-14s %s\n", attempts, exactly(stretch->wait_ns).string,
+           is_endless ? "..." : exactly(stretch->last_starts_ns).string);
+}
+
+static void print_total(const struct retry *retry, int64_t waited_ns, bool is_endless)
+{
+    const struct policy *policy = &retry->policy;
+    if (!is_endless)
+        printf("  worst case: %" PRId64 " attempt%s and %s of waiting", retry->attempts,
+               retry->attempts == 1 ? "" : "s", exactly(waited_ns).string);
+    else if (policy->deadline_ns != UNLIMITED)
+        printf("  worst case: %s of waiting", exactly(policy->deadline_ns).string);
+    else if (policy->attempts != UNLIMITED)
+        printf("  worst case: %" PRId64 " attempts and over %s of waiting", policy->attempts,
+               exactly(waited_ns).string);
+    else
+        printf("  worst case: no end, since attempts and deadline are both unlimited");
+    if (retry->destination.kind == CALL_CONNECT && policy->attempt_timeout_ns != OFF)
+        printf("; an attempt takes up to %s", exactly(policy->attempt_timeout_ns).string);
+    puts(policy->jitter == JITTER_NONE || retry->attempts == 1 || is_endless
+             ? ""
+             : " (with the longest waits that jitter allows)");
+}
+
+/*
+ * Drives the real step function, with the longest waits that jitter allows. Unless `in_full`,
+ * prints only the total.
+ */
+static void print_schedule(const struct destination *destination, const struct policy *policy,
+                           bool in_full)
+{
+    struct retry retry = {.destination = *destination, .policy = *policy};
+    struct stretch stretch = {.first = 1, .last = 1};
+    int lines = 0;
+    /* Which error it is makes no difference to the waits. */
+    error_set_add(&retry.policy.on.added, ENOMEM);
+    if (in_full)
+        printf("  %-16s %-14s %s\n", "attempt", "after waiting", "starts by");
+    while (retry.attempts < MAX_STEPS && stretch.last_starts_ns < UNLIMITED &&
+           retry_step(&retry, ENOMEM, stretch.last_starts_ns, NULL, NULL) == VERDICT_RETRY) {
+        int64_t wait_ns = retry.due_ns - stretch.last_starts_ns;
+        bool is_new = wait_ns != stretch.wait_ns;
+        if (in_full && is_new && lines++ < MAX_LINES)
+            print_stretch(&stretch, false);
+        stretch = (struct stretch){is_new ? retry.attempts + 1 : stretch.first, retry.attempts + 1,
+                                   wait_ns, retry.due_ns};
+    }
+    bool is_endless = retry.reason == REASON_NONE ||
+                      (policy->attempts == UNLIMITED && policy->deadline_ns == UNLIMITED);
+    if (lines > MAX_LINES)
+        puts("  ...");
+    if (in_full)
+        print_stretch(&stretch, is_endless);
+    print_total(&retry, stretch.last_starts_ns, is_endless);
+}
 
 #define CALLS "connect|getaddrinfo|send"
 
@@ -155,12 +244,10 @@ static void print_fault(const struct rules *rules, const struct rule *rule)
 
 static void print_faults(const struct query *query)
 {
-    for (const struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT;
-         rules++)
-        for (size_t i = 0; i < rules->count; i++)
-            if (rules->each[i].is_fault &&
-                rule_match(&rules->each[i], query->destination, query->program) != MATCH_NONE)
-                print_fault(rules, &rules->each[i]);
+    struct rule_cursor cursor = {0};
+    for (const struct rule *rule; (rule = next_rule(&settings, &cursor));)
+        if (rule->is_fault && rule_match(rule, query->destination, query->program) != MATCH_NONE)
+            print_fault(&settings.rules[cursor.source], rule);
 }
 
 /* Why no failure here is retried, or "". */
@@ -223,7 +310,7 @@ int command_explain(int argc, char **argv)
     int faults = load_settings(MISSING_CONFIG_IS_A_FAULT);
     explain_call(destination, only_call ? flags_choose("call", CALLS, only_call) : CALL_CONNECT,
                  true);
-    for (enum call_kind kind = CALL_GETADDRINFO; !only_call && kind < CALL_KIND_COUNT; kind++)
+    for (enum call_kind kind = CALL_GETADDRINFO; !only_call && kind < RETRIED_KIND_COUNT; kind++)
         if (kind != CALL_GETADDRINFO || (destination.name[0] && !destination.is_unix)) {
             putchar('\n');
             explain_call(destination, kind, false);

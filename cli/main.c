@@ -1,6 +1,6 @@
-#include "cli/commands.h"
-#include "cli/message.h"
-#include "policy/guess.h"
+#include "cli/common/commands.h"
+#include "cli/common/message.h"
+#include "policy/config/keys.h"
 
 #include <stdio.h>
 #include <stdlib.h>

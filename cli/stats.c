@@ -1,12 +1,152 @@
 /* retryshim stats: reads a RETRY_STATE file, once or live. */
-#include "cli/commands.h"
-#include "cli/flags.h"
-#include "cli/stats_formats.h"
-#include "shim/runtime/kernel.h"
+
+#include "cli/common/commands.h"
+#include "cli/common/flags.h"
+#include "cli/common/snapshot.h"
+#include "policy/base/error.h"
+#include "policy/report.h"
+#include "shim/os/clock.h"
+#include "shim/os/kernel.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#define BOLD "1"
+#define RED "31"
+
+static bool may_use_colour(void)
+{
+    const char *refusal = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    return isatty(STDOUT_FILENO) && !(refusal && *refusal) &&
+           !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+static void print_in(const char *colour, const char *line)
+{
+    if (may_use_colour())
+        printf("\033[%sm%s\033[0m\n", colour, line);
+    else
+        puts(line);
+}
+
+static bool is_failing(const struct state_record *record)
+{
+    return record->failing_since_ns > 0 && record->last_failure_ns > 0;
+}
+
+static bool is_paused(const struct state_record *record)
+{
+    return is_failing(record) && record->paused_until_ns > clock_wall_ns();
+}
+
+static struct words age_of(int64_t wall_ns)
+{
+    int64_t age_ns = larger(clock_wall_ns() - wall_ns, 0);
+    return age_ns < SECOND ? printable("under 1s") : rounded(age_ns - age_ns % SECOND);
+}
+
+static void print_health(const struct state_record *record)
+{
+    char *line = formatted("%s %s: failing for %s, last with %s %s ago%s",
+                           call_kind_name(call_kind_stored_as(record->kind)), record->destination,
+                           age_of(record->failing_since_ns).string, error_name(record->last_error),
+                           age_of(record->last_failure_ns).string,
+                           is_paused(record) ? "; retries are paused" : "");
+    print_in(RED, line);
+    free(line);
+}
+
+/* A line for each destination that is failing. */
+static void print_failing(const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->count; i++)
+        if (is_failing(&snapshot->records[i]))
+            print_health(&snapshot->records[i]);
+}
+
+static void print_table_line(void *lines_so_far, const char *line)
+{
+    if ((*(size_t *)lines_so_far)++ == 0)
+        print_in(BOLD, line);
+    else
+        puts(line);
+}
+
+static void print_table(const struct snapshot *snapshot)
+{
+    size_t lines = 0;
+    report_table(snapshot->rows, snapshot->count, (struct line_sink){print_table_line, &lines});
+}
+
+static void print_json(const struct snapshot *snapshot)
+{
+    char buffer[REPORT_LINE_SIZE];
+    putchar('[');
+    for (size_t i = 0; i < snapshot->count; i++) {
+        struct text line = text_in(buffer, sizeof buffer);
+        report_json_row(&line, &snapshot->rows[i]);
+        printf("%s%s", i > 0 ? ",\n " : "", buffer);
+    }
+    puts("]");
+}
+
+static void print_csv(const struct snapshot *snapshot)
+{
+    char buffer[REPORT_LINE_SIZE];
+    struct text line = text_in(buffer, sizeof buffer);
+    report_csv_header(&line);
+    puts(buffer);
+    for (size_t i = 0; i < snapshot->count; i++) {
+        line = text_in(buffer, sizeof buffer);
+        report_csv_row(&line, &snapshot->rows[i]);
+        puts(buffer);
+    }
+}
+
+static const struct metric {
+    const char *name;
+    const char *help;
+    bool (*gauge)(const struct state_record *record); /* NULL for the count of this index */
+} metrics[] = {
+    [COUNT_CALLS] = {"calls_total", "Calls that have ended.", NULL},
+    [COUNT_ATTEMPTS] = {"attempts_total", "Attempts, first ones included.", NULL},
+    [COUNT_SUCCEEDED] = {"succeeded_total", "Calls that succeeded at the first attempt.", NULL},
+    [COUNT_RECOVERED] = {"recovered_total", "Calls that succeeded after a retry.", NULL},
+    [COUNT_FAILED] = {"failed_total", "Calls that returned an error.", NULL},
+    [COUNT_ABANDONED] = {"abandoned_total", "Calls that the program stopped waiting for.", NULL},
+    [COUNT_INJECTED] = {"injected_total", "Attempts that a fault rule struck.", NULL},
+    [COUNT_WAITED] = {"waited_seconds_total", "Time spent between attempts.", NULL},
+    {"failing", "1 from a failure that may be retried until the next success.", is_failing},
+    {"paused", "1 while the breaker has paused retries.", is_paused},
+};
+
+static void print_sample(const struct metric *metric, const struct state_record *record)
+{
+    char buffer[REPORT_LINE_SIZE];
+    struct text line = text_in(buffer, sizeof buffer);
+    text_printf(&line, "retryshim_%s{call=\"%s\",destination=", metric->name,
+                call_kind_name(call_kind_stored_as(record->kind)));
+    text_add_json(&line, record->destination);
+    text_add(&line, "} ");
+    ptrdiff_t count = metric - metrics;
+    uint64_t value = metric->gauge ? metric->gauge(record) : record->counts[count];
+    number_format(&line, (int64_t)(value & INT64_MAX), count == COUNT_WAITED ? SECOND : 1);
+    puts(buffer);
+}
+
+static void print_prometheus(const struct snapshot *snapshot)
+{
+    for (const struct metric *metric = metrics; metric < metrics + sizeof metrics / sizeof *metrics;
+         metric++) {
+        printf("# HELP retryshim_%s %s\n", metric->name, metric->help);
+        printf("# TYPE retryshim_%s %s\n", metric->name, metric->gauge ? "gauge" : "counter");
+        for (size_t i = 0; i < snapshot->count; i++)
+            print_sample(metric, &snapshot->records[i]);
+    }
+}
 
 #define FORMATS "table|json|csv|prometheus"
 #define WATCH_INTERVAL_NS SECOND

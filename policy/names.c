@@ -1,6 +1,6 @@
 #include "policy/names.h"
 
-#include "policy/hash.h"
+#include "policy/base/hash.h"
 
 #include <string.h>
 

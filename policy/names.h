@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/destination.h"
+#include "policy/base/destination.h"
 
 #include <stdatomic.h>
 

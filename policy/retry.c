@@ -1,6 +1,111 @@
 #include "policy/retry.h"
 
+#include <errno.h>
 #include <netdb.h>
+
+static int64_t draw(struct random *random, int64_t low, int64_t high)
+{
+    return random ? random_between(random, low, high) : high;
+}
+
+/* Only the growth is rounded, so that a wait never shrinks. */
+static int64_t grown_ns(int64_t wait_ns, const struct policy *policy)
+{
+    double growth = (double)wait_ns * (double)(policy->multiplier - MILLIONTHS) / MILLIONTHS;
+    bool has_room = growth < (double)(policy->max_delay_ns - wait_ns);
+    return has_room ? wait_ns + (int64_t)growth : policy->max_delay_ns;
+}
+
+static int64_t nominal_ns(const struct backoff *backoff, const struct policy *policy,
+                          struct random *random)
+{
+    const struct delays *delay = &policy->delay;
+    if (delay->count > 1 || policy->backoff == BACKOFF_FIXED)
+        return delay->each_ns[smaller(backoff->waits, delay->count - 1)];
+    int64_t first_ns = smaller(delay->each_ns[0], policy->max_delay_ns);
+    if (policy->backoff == BACKOFF_RANDOM)
+        return draw(random, first_ns, policy->max_delay_ns);
+    if (policy->backoff == BACKOFF_LINEAR)
+        return smaller(capped_product(first_ns, backoff->waits + 1), policy->max_delay_ns);
+    return backoff->waits == 0 ? first_ns : grown_ns(backoff->nominal_ns, policy);
+}
+
+/* Between the base delay and three times the last wait. */
+static int64_t decorrelated_ns(const struct backoff *backoff, const struct policy *policy,
+                               struct random *random)
+{
+    bool is_given = policy->delay.count > 1 || policy->backoff == BACKOFF_FIXED;
+    int64_t low_ns =
+        is_given ? backoff->nominal_ns : smaller(policy->delay.each_ns[0], policy->max_delay_ns);
+    int64_t high_ns = capped_product(larger(backoff->previous_ns, low_ns), 3);
+    return draw(random, low_ns, larger(low_ns, smaller(high_ns, policy->max_delay_ns)));
+}
+
+int64_t backoff_next_ns(struct backoff *backoff, const struct policy *policy, struct random *random)
+{
+    int64_t wait_ns = backoff->nominal_ns = nominal_ns(backoff, policy, random);
+    if (policy->jitter == JITTER_EQUAL)
+        wait_ns = draw(random, wait_ns / 2, wait_ns);
+    else if (policy->jitter == JITTER_FULL)
+        wait_ns = draw(random, 0, wait_ns);
+    else if (policy->jitter == JITTER_DECORRELATED)
+        wait_ns = decorrelated_ns(backoff, policy, random);
+    backoff->waits++;
+    backoff->previous_ns = wait_ns;
+    return wait_ns;
+}
+
+bool is_never_retried(enum call_kind kind, const struct circumstances *circumstances, int error)
+{
+    static const int not_failures[] = {EINTR, EINPROGRESS, EALREADY, EISCONN, 0};
+    /* The server accepted, and may have acted on, a connection that ends with one of these. */
+    static const int after_accept[] = {ECONNRESET, EPIPE, 0};
+    /* A stream reports its death once; the next send would raise SIGPIPE instead. */
+    static const int dead_stream[] = {ETIMEDOUT,
+                                      ENOTCONN,
+                                      ECONNREFUSED,
+                                      ECONNABORTED,
+                                      EHOSTUNREACH,
+                                      ENETUNREACH,
+                                      EHOSTDOWN,
+                                      ENETDOWN,
+                                      ENETRESET,
+                                      ENONET,
+                                      0};
+    if (error_is_among(error, not_failures) || error_is_among(error, after_accept))
+        return true;
+    return kind == CALL_SEND && (error == EAGAIN || circumstances->is_unrepeatable ||
+                                 (circumstances->is_stream && error_is_among(error, dead_stream)));
+}
+
+enum reason destination_exemption(const struct destination *destination,
+                                  const struct circumstances *circumstances,
+                                  const struct policy *policy, enum match match)
+{
+    if (destination->is_unix && destination->kind == CALL_CONNECT && match < MATCH_NAMED)
+        return REASON_UNNAMED_PATH;
+    /* telnet, OpenLDAP and Erlang look it up as they start, and carry on without an answer. */
+    if (circumstances->is_own_name && match < MATCH_NAMED)
+        return REASON_OWN_NAME;
+    if (!destination->has_address || match == MATCH_ADDRESS)
+        return REASON_NONE;
+    if (match < MATCH_NAMED && address_is_link_local(&destination->address))
+        return REASON_LINK_LOCAL;
+    if (policy->addresses == ADDRESSES_EACH)
+        return REASON_NONE;
+    if (match < MATCH_NAMED && circumstances->lookups_unseen &&
+        IN6_IS_ADDR_LOOPBACK(&destination->address.in6))
+        return REASON_LOOPBACK_IPV6;
+    /* A rule for the name does not lift this: `to=db deadline=2m` must not stall a failover. */
+    return circumstances->has_next_address ? REASON_NEXT_ADDRESS : REASON_NONE;
+}
+
+bool means_no_ipv6(const struct destination *destination, enum match match, int error)
+{
+    return match < MATCH_NAMED && destination->has_address &&
+           !address_is_ipv4(&destination->address) &&
+           (error == ENETUNREACH || error == EADDRNOTAVAIL);
+}
 
 int64_t retry_deadline_ns(const struct retry *retry)
 {

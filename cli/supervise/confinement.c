@@ -1,6 +1,6 @@
 #include "cli/supervise/confinement.h"
 
-#include "cli/procfs.h"
+#include "cli/common/procfs.h"
 
 #include <stdlib.h>
 #include <string.h>

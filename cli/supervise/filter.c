@@ -1,10 +1,10 @@
 #include "cli/supervise/filter.h"
 
-#include "cli/child.h"
-#include "cli/commands.h"
+#include "cli/common/child.h"
+#include "cli/common/commands.h"
+#include "cli/supervise/caller.h"
 #include "cli/supervise/request.h"
-#include "cli/supervise/target.h"
-#include "shim/runtime/runtime.h"
+#include "shim/core/runtime.h"
 
 #include <err.h>
 #include <errno.h>
@@ -60,14 +60,14 @@ static bool take_listener(pid_t pid, int channel)
         explain_refused_filter(-theirs);
         return false;
     }
-    const char *missing = target_find_missing_means(pid, theirs);
+    const char *missing = caller_find_missing_means(pid, theirs);
     if (missing) {
         warnx("--supervise: %s is not available: %s. It needs Linux 5.6 and leave to trace a "
               "child: in Docker, --cap-add SYS_PTRACE; with Yama, ptrace_scope below 2",
               missing, strerror(errno));
         return false;
     }
-    request_listen(target_borrow(pid, theirs));
+    request_listen(caller_borrow(pid, theirs));
     return true;
 }
 

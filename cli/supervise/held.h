@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/supervise/request.h"
-#include "shim/runtime/dial.h"
+#include "shim/core/dial.h"
 
 enum held_state {
     HELD_WAITING,

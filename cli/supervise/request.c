@@ -1,6 +1,6 @@
 #include "cli/supervise/request.h"
 
-#include "cli/supervise/target.h"
+#include "cli/supervise/caller.h"
 
 #include <linux/seccomp.h>
 #include <seccomp.h>
@@ -38,7 +38,7 @@ bool request_receive(struct request *request)
     };
     socklen_t length = (socklen_t)stopped.data.args[2];
     if (request->is_connect && length <= sizeof request->address &&
-        target_read(request->thread, stopped.data.args[1], &request->address, length) == length)
+        caller_read(request->thread, stopped.data.args[1], &request->address, length) == length)
         request->length = length;
     return true;
 }

@@ -1,7 +1,7 @@
 /* A system call that the filter has stopped, and its answer: seccomp_unotify(2). */
 #pragma once
 
-#include "policy/address.h"
+#include "policy/base/address.h"
 
 #include <sys/un.h>
 

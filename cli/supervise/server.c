@@ -1,13 +1,13 @@
 #include "cli/supervise/server.h"
 
-#include "cli/message.h"
+#include "cli/common/message.h"
+#include "cli/supervise/caller.h"
 #include "cli/supervise/confinement.h"
 #include "cli/supervise/held.h"
-#include "cli/supervise/target.h"
-#include "shim/runtime/clock.h"
-#include "shim/runtime/lock.h"
-#include "shim/runtime/runtime.h"
-#include "shim/runtime/sharing.h"
+#include "shim/core/process.h"
+#include "shim/core/runtime.h"
+#include "shim/core/shared_state.h"
+#include "shim/os/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -207,7 +207,7 @@ static int borrow_socket(const struct request *request, struct destination *dest
     if (!destination_set_sockaddr(destination, &request->address.inet.any, request->length) ||
         confinement_differs(request->thread))
         return -1;
-    int fd = target_borrow(request->thread, request->fd);
+    int fd = caller_borrow(request->thread, request->fd);
     /* Only while the caller waits are the address and the descriptor known to be its own. */
     if (fd < 0 || request_is_waiting(request))
         return fd;
@@ -232,7 +232,7 @@ static void serve_new_request(void)
         continue_call(earlier, &request, fd);
     else
         start_call(&request, &destination, fd);
-    sharing_flush_now_and_then(stopwatch_start());
+    shared_state_flush_now_and_then(stopwatch_start());
 }
 
 /* Only a real handshake has events worth waking for. Returns when the next call is due. */

@@ -1,16 +1,14 @@
 #include "cli/supervise/supervisor.h"
 
-#include "cli/child.h"
-#include "cli/commands.h"
-#include "cli/descriptors.h"
+#include "cli/common/child.h"
+#include "cli/common/commands.h"
 #include "cli/supervise/confinement.h"
 #include "cli/supervise/filter.h"
 #include "cli/supervise/server.h"
-#include "shim/runtime/lock.h"
-#include "shim/runtime/process.h"
-#include "shim/runtime/runtime.h"
-#include "shim/runtime/sharing.h"
-#include "shim/runtime/summary.h"
+#include "shim/core/process.h"
+#include "shim/core/runtime.h"
+#include "shim/core/shared_state.h"
+#include "shim/core/summary.h"
 
 #include <err.h>
 #include <errno.h>
@@ -84,7 +82,7 @@ static void hand_in_counts(bool is_final)
     if (is_final)
         summary_finish();
     else
-        sharing_flush(false);
+        shared_state_flush(false);
     lock_leave();
 }
 

@@ -1,12 +1,12 @@
 /* A TCP connect is made by us, on the program's own socket. */
+#include "cli/supervise/caller.h"
 #include "cli/supervise/held.h"
-#include "cli/supervise/target.h"
-#include "shim/runtime/care.h"
-#include "shim/runtime/clock.h"
-#include "shim/runtime/failover.h"
-#include "shim/runtime/kernel.h"
-#include "shim/runtime/ledger.h"
-#include "shim/runtime/lock.h"
+#include "shim/core/process.h"
+#include "shim/core/slow_path.h"
+#include "shim/core/stand_ins.h"
+#include "shim/core/statistics.h"
+#include "shim/os/clock.h"
+#include "shim/os/kernel.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -86,7 +86,7 @@ static int open_dial(struct held *held, const int *first_result)
 {
     struct dial *dial = &held->dial;
     struct retry *retry = &dial->call.retry;
-    target_read_names(held->request.thread, &held->program);
+    caller_read_names(held->request.thread, &held->program);
     retry->circumstances.lookups_unseen = true;
     retry->circumstances.has_next_address = failover_twin_listens(&retry->destination);
     dial->is_held = true;
@@ -110,11 +110,11 @@ static int try_plainly(struct held *held)
     struct dial *dial = &held->dial;
     const struct destination *destination = &dial->call.retry.destination;
     int result = held->is_nonblocking
-                     ? kernel_connect(dial->fd, &dial->target.any, held->request.length)
-                     : socket_start_connect(dial->fd, NULL, &dial->target);
+                     ? kernel_connect(dial->fd, &dial->peer.any, held->request.length)
+                     : socket_start_connect(dial->fd, NULL, &dial->peer);
     if (result == EINPROGRESS && socket_state(dial->fd) == SOCKET_CONNECTED) {
-        ledger_note_plain_success(tally_row_for(&ledger_tally, destination),
-                                  destination_key(destination));
+        call_note_plain_success(counts_row_for(&statistics, destination),
+                                destination_key(destination));
         return leave_to_program(held);
     }
     if (socket_is_plain_tcp(dial->fd))
@@ -129,9 +129,9 @@ static int start(struct held *held)
         read_tuning(dial->fd, &dial->tuning);
     else if (socket_state(dial->fd) != SOCKET_CLOSED)
         return ANSWER_BY_KERNEL;
-    dial->target = held->request.address.inet;
+    dial->peer = held->request.address.inet;
     held->is_nonblocking = socket_is_nonblocking(dial->fd);
-    if (!care_may_be_needed(CALL_CONNECT) && !care_observes_successes())
+    if (!slow_path_may_apply(CALL_CONNECT) && !slow_path_sees_successes())
         return try_plainly(held);
     return socket_is_plain_tcp(dial->fd) ? open_dial(held, NULL) : ANSWER_BY_KERNEL;
 }

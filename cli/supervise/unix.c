@@ -2,14 +2,14 @@
  * A unix connect is never made by us, since the server would see our credentials. We only hold it
  * until it would succeed, and the program then makes it.
  */
-#include "cli/procfs.h"
+#include "cli/common/procfs.h"
+#include "cli/supervise/caller.h"
 #include "cli/supervise/confinement.h"
 #include "cli/supervise/held.h"
-#include "cli/supervise/target.h"
-#include "shim/runtime/clock.h"
-#include "shim/runtime/kernel.h"
-#include "shim/runtime/lock.h"
-#include "shim/runtime/settings.h"
+#include "shim/core/process.h"
+#include "shim/core/settings.h"
+#include "shim/os/clock.h"
+#include "shim/os/kernel.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -76,11 +76,10 @@ static int advance(struct held *held, int64_t now_ns)
 
 static bool is_named_by_a_rule(const struct destination *destination, const struct program *program)
 {
-    for (const struct rules *rules = settings.rules; rules < settings.rules + RULE_SOURCE_COUNT;
-         rules++)
-        for (size_t i = 0; i < rules->count; i++)
-            if (rule_match(&rules->each[i], destination, program) >= MATCH_NAMED)
-                return true;
+    struct rule_cursor cursor = {0};
+    for (const struct rule *rule; (rule = next_rule(&settings, &cursor));)
+        if (rule_match(rule, destination, program) >= MATCH_NAMED)
+            return true;
     return false;
 }
 
@@ -90,7 +89,7 @@ static bool is_ours_to_hold(struct held *held)
     if (kernel_option(held->dial.fd, SOL_SOCKET, SO_DOMAIN) != AF_UNIX ||
         (type != SOCK_STREAM && type != SOCK_SEQPACKET))
         return false;
-    target_read_names(held->request.thread, &held->program);
+    caller_read_names(held->request.thread, &held->program);
     return is_named_by_a_rule(&held->dial.call.retry.destination, &held->program) &&
            confinement_shares_names(held->request.thread);
 }

@@ -1,7 +1,7 @@
 /* A workload is a few calls, made in batches through either libc's functions or the wrappers. */
 #pragma once
 
-#include "shim/real.h"
+#include "shim/fd/real.h"
 #include "tests/support/sockets.h"
 
 /* clang-format off */

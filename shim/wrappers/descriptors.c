@@ -1,9 +1,9 @@
 /* The calls that make, close and duplicate descriptors. */
-#include "shim/epoll_set.h"
-#include "shim/lifecycle.h"
-#include "shim/pending_calls.h"
-#include "shim/real.h"
-#include "shim/runtime/kernel.h"
+#include "shim/fd/connection_calls.h"
+#include "shim/fd/epoll_sets.h"
+#include "shim/fd/real.h"
+#include "shim/os/kernel.h"
+#include "shim/wrappers/lifecycle.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -17,7 +17,7 @@ static inline bool is_known(const struct descriptor *descriptor)
 __attribute__((noinline)) static void forget(int fd, struct descriptor *descriptor)
 {
     if (descriptor_is_watched(descriptor))
-        pending_before_close(fd);
+        connection_before_close(fd);
     /* If it is still watched, we are a vfork child, and the entry is our parent's. */
     if (descriptor_is_watched(descriptor))
         return;
@@ -81,7 +81,7 @@ static int after_dup(int old_fd, int new_fd)
     epoll_set_note_copy(old_fd, new_fd);
     enum watch watch = descriptor_watch(descriptor_find(old_fd));
     if (watch >= WATCH_FIRST_ATTEMPT)
-        pending_after_dup(old_fd, new_fd);
+        connection_after_dup(old_fd, new_fd);
     else if (watch != WATCH_NONE)
         descriptor_set_idle_watch(descriptor_claim(new_fd), watch);
     return new_fd;
@@ -92,7 +92,7 @@ EXPORT int dup(int fd)
     return after_dup(fd, REAL(dup)(fd));
 }
 
-/* A connect on the target ends first, so that no attempt can land on its replacement. */
+/* A connect on the peer ends first, so that no attempt can land on its replacement. */
 static bool before_replacing(int old_fd, int new_fd)
 {
     int saved_errno = errno;
@@ -127,8 +127,8 @@ static int control(__typeof__(&fcntl) real, int fd, int command, va_list argumen
 {
     void *argument = va_arg(arguments, void *);
     if ((command == F_GETFL || command == F_SETFL) &&
-        descriptor_watch(descriptor_find(fd)) == WATCH_PENDING)
-        return pending_control_flags(real, fd, command, argument);
+        descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING)
+        return connection_control_flags(real, fd, command, argument);
     int result = real(fd, command, argument);
     return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? after_dup(fd, result) : result;
 }

@@ -2,16 +2,16 @@
  * The epoll family. Unlike poll, a wait must look again on return even if nothing was pending when
  * it began: another thread may have added a socket to the set meanwhile.
  */
-#include "shim/epoll_index.h"
-#include "shim/pending_calls.h"
-#include "shim/real.h"
-#include "shim/wait_epoll.h"
+#include "shim/fd/connection_calls.h"
+#include "shim/fd/epoll_sets.h"
+#include "shim/fd/real.h"
+#include "shim/wait/epoll.h"
 
 EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
     epoll_set_note_control(epoll_fd);
     if (descriptor_is_watched(descriptor_find(fd)))
-        return pending_epoll_ctl(epoll_fd, operation, fd, event);
+        return connection_epoll_ctl(epoll_fd, operation, fd, event);
     int result = REAL(epoll_ctl)(epoll_fd, operation, fd, event);
     struct descriptor *descriptor = result == 0 ? descriptor_claim(fd) : NULL;
     if (descriptor)

@@ -1,6 +1,6 @@
 /* The ways out that run no destructor. Shells and forked workers leave by them. */
-#include "shim/lifecycle.h"
-#include "shim/real.h"
+#include "shim/fd/real.h"
+#include "shim/wrappers/lifecycle.h"
 
 #include <stdlib.h>
 

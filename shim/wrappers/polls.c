@@ -1,6 +1,6 @@
 /* poll and ppoll. Where the count is too big, libc's own check must get to abort the program. */
-#include "shim/real.h"
-#include "shim/wait_poll.h"
+#include "shim/fd/real.h"
+#include "shim/wait/poll.h"
 
 __attribute__((noinline)) static int poll_watched(struct pollfd *entries, nfds_t count,
                                                   int timeout_ms)

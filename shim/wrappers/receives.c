@@ -2,8 +2,8 @@
  * The recv family is never retried. It is wrapped because a program may learn how its connect went
  * by reading, without ever waiting.
  */
-#include "shim/pending_outcome.h"
-#include "shim/real.h"
+#include "shim/fd/outcome.h"
+#include "shim/fd/real.h"
 
 #include <errno.h>
 
@@ -32,13 +32,13 @@ static bool receiving_goes_on(struct receiving *receiving)
     bool is_aside = receiving->flags & (MSG_ERRQUEUE | MSG_OOB);
     if (!receiving->has_begun)
         receiving->entry_errno = errno;
-    else if (is_aside || !pending_after_first_io(receiving->fd, receiving->result, errno))
+    else if (is_aside || !connection_after_first_io(receiving->fd, receiving->result, errno))
         return false;
     receiving->has_begun = true;
     receiving->result = -1;
     if (is_aside)
         return true;
-    int error = pending_before_io(receiving->fd, DIRECTION_RECEIVE, receiving->flags);
+    int error = connection_before_io(receiving->fd, DIRECTION_RECEIVE, receiving->flags);
     errno = error != 0 ? error : receiving->entry_errno;
     return error == 0;
 }

@@ -1,6 +1,6 @@
 /* select and pselect. */
-#include "shim/real.h"
-#include "shim/wait_select.h"
+#include "shim/fd/real.h"
+#include "shim/wait/select.h"
 
 /* `real` takes `timeout`, whose type depends on the function and on the size of time_t. */
 struct select_call {

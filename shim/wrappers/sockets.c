@@ -1,9 +1,9 @@
 /* connect, and the calls that shape or end one. */
-#include "shim/connect.h"
-#include "shim/lifecycle.h"
-#include "shim/lookup.h"
-#include "shim/pending_calls.h"
-#include "shim/real.h"
+#include "shim/fd/connect.h"
+#include "shim/fd/connection_calls.h"
+#include "shim/fd/lookup.h"
+#include "shim/fd/real.h"
+#include "shim/wrappers/lifecycle.h"
 
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
@@ -30,7 +30,7 @@ EXPORT int shutdown(int fd, int how)
 {
     bool is_valid = how == SHUT_RD || how == SHUT_WR || how == SHUT_RDWR;
     if (is_valid && descriptor_is_watched(descriptor_find(fd)))
-        pending_before_abort(fd, ABORT_SHUTDOWN);
+        connection_before_abort(fd, ABORT_SHUTDOWN);
     return REAL(shutdown)(fd, how);
 }
 
@@ -38,7 +38,7 @@ static int get_option(getsockopt_function *real, int fd, int level, int name, vo
                       socklen_t *length)
 {
     if (descriptor_is_watched(descriptor_find(fd)))
-        return pending_getsockopt(real, fd, level, name, value, length);
+        return connection_getsockopt(real, fd, level, name, value, length);
     return real(fd, level, name, value, length);
 }
 
@@ -46,7 +46,7 @@ static int set_option(setsockopt_function *real, int fd, int level, int name, co
                       socklen_t length)
 {
     if (descriptor_is_watched(descriptor_find(fd)))
-        return pending_setsockopt(real, fd, level, name, value, length);
+        return connection_setsockopt(real, fd, level, name, value, length);
     enum tuned_option tuned = tuning_option_for(level, name);
     if (tuned == TUNED_OPTION_COUNT)
         return real(fd, level, name, value, length);

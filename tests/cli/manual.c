@@ -1,7 +1,7 @@
 /* Help, man pages and completion, held to the tables of settings. */
 #include "tests/cli/shell.h"
 
-#include "policy/keys.h"
+#include "policy/config/keys.h"
 
 static const char *const subcommands[] = {"run", "doctor", "check", "explain", "stats"};
 

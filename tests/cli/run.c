@@ -1,7 +1,7 @@
 /* retryshim run: its settings, its table and --expect. */
 #include "tests/cli/shell.h"
 
-#include "policy/keys.h"
+#include "policy/config/keys.h"
 
 #define ONE_FAULT "--chaos 'fail=ECONNREFUSED first=1' "
 #define NO_TEMPORARY_FILES "! ls -d retryshim.* 2>/dev/null"

@@ -1,7 +1,7 @@
 /* RETRY_STATE, as preloaded programs use it. */
 #include "tests/cli/shell.h"
 
-#include "policy/random.h"
+#include "policy/base/hash.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

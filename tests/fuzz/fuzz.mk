@@ -12,7 +12,7 @@ fuzz:
 		-dict=tests/fuzz/words.dict -artifact_prefix=$(BUILD)/fuzz/ -print_final_stats=1 \
 		$(BUILD)/fuzz/corpus tests/unit/rule_files
 
-$(BUILD)/fuzz/parsers: tests/fuzz/parsers.c $(wildcard policy/*.[ch])
+$(BUILD)/fuzz/parsers: tests/fuzz/parsers.c $(wildcard policy/*.[ch] policy/*/*.[ch])
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(ALL_CPPFLAGS) -std=c11 $(WARNINGS) -O1 -g -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(filter %.c,$^)

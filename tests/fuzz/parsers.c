@@ -5,9 +5,9 @@
  */
 #undef NDEBUG
 
-#include "policy/resolution.h"
+#include "policy/config/in_force.h"
+#include "policy/config/rule_parser.h"
 #include "policy/retry.h"
-#include "policy/rule_parser.h"
 
 #include <assert.h>
 #include <errno.h>

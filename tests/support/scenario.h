@@ -2,8 +2,7 @@
  * A scenario is a small program that runs with the library preloaded, in a process, a network
  * and a directory of its own. To add one, put this in any tests/scenarios/NAME.c:
  *
- *     #include "tests/support/scenario.h"
- *
+ *      *
  *     SCENARIO(late_server_is_reached, "RETRY_DEADLINE=2s")
  *     {
  *         start_late_server(100);

@@ -1,9 +1,9 @@
 /* Builds the policy's inputs from the text that a user would write. */
 #pragma once
 
-#include "policy/resolution.h"
+#include "policy/config/in_force.h"
+#include "policy/config/rule_parser.h"
 #include "policy/retry.h"
-#include "policy/rule_parser.h"
 #include "tests/support/check/suite.h"
 
 /* Every property test draws this many cases from this seed. */

@@ -1,5 +1,5 @@
 /* The breaker and the shared budget of retries, on a clock that the test moves. */
-#include "policy/health.h"
+#include "policy/breaker.h"
 #include "tests/unit/fixture.h"
 
 static struct health_table table;

@@ -36,8 +36,8 @@ TEST(any_other_mistake_costs_only_its_rule)
     struct parsed_rules parsed = parse_rules(SYNTAX_RETRY, "to=db,a:b rate=1; to=cache rate=2");
     EXPECT_CONTAINS(parsed.complaints, "RETRY_RULES, rule 1: to: 'a:b' is not valid");
     EXPECT_EQ(parsed.rules.count, 1);
-    EXPECT_EQ(parsed.rules.each[0].target_count, 1);
-    EXPECT_TEXT(parsed.rules.each[0].targets[0].glob, "cache");
+    EXPECT_EQ(parsed.rules.each[0].pattern_count, 1);
+    EXPECT_TEXT(parsed.rules.each[0].patterns[0].glob, "cache");
 }
 
 TEST(mistakes_in_a_rule_are_named)
@@ -63,16 +63,16 @@ TEST(mistakes_in_a_rule_are_named)
         expect_refused(SYNTAX_RETRY, cases[i][0], cases[i][1]);
 }
 
-TEST(target_that_could_never_match_is_refused)
+TEST(pattern_that_could_never_match_is_refused)
 {
-    static const char *const targets[] = {
+    static const char *const patterns[] = {
         "",           "5432",      "10.0.0",       "10.0.0.256", "10.0.0.1-9", "10.0.0.0/33",
         "::/129",     "db:",       "db:0",         "db:65536",   "db:http",    "http://db",
         "/run/db",    "unix:",     ".example.com", "!db",        "db,",        "fe80::1%eth0",
         "10.0.0.0/x", "d\xc3\xa9",
     };
-    for (int i = 0; i < COUNT_OF(targets); i++)
-        expect_refused(SYNTAX_RETRY, text("to=%s", targets[i]), "is not valid: expected a name");
+    for (int i = 0; i < COUNT_OF(patterns); i++)
+        expect_refused(SYNTAX_RETRY, text("to=%s", patterns[i]), "is not valid: expected a name");
     expect_refused(SYNTAX_RETRY, text("to=x%0255d", 0), "...' is not valid");
 }
 
@@ -106,11 +106,11 @@ static void expect_sample_rules(const struct rules *rules)
     const struct rule *rule = rules->each;
     EXPECT_TEXT(policy_text(&rule[0].layer.values, rule[0].layer.given),
                 "deadline=1m30s on=+EAI_NONAME");
-    EXPECT_TEXT(rule[0].targets[0].glob, "db");
+    EXPECT_TEXT(rule[0].patterns[0].glob, "db");
     EXPECT_TEXT(policy_text(&rule[1].layer.values, rule[1].layer.given),
                 "attempts=3 delay=100ms,1.5s");
-    EXPECT_EQ(rule[1].targets[1].port, 80);
-    EXPECT_TEXT(rule[2].targets[0].glob, "/run/Db/*");
+    EXPECT_EQ(rule[1].patterns[1].port, 80);
+    EXPECT_TEXT(rule[2].patterns[0].glob, "/run/Db/*");
     EXPECT_TEXT(rule[2].programs, "psql");
     EXPECT_EQ(rule[2].layer.values.multiplier, 1500000);
     EXPECT(rule[3].is_fault);

@@ -1,20 +1,20 @@
-#include "policy/tally.h"
+#include "policy/counts.h"
 #include "tests/support/interruption.h"
 #include "tests/unit/fixture.h"
 
-static struct tally tally;
+static struct count_table table;
 
-static struct tally_row *row_for_port(enum call_kind kind, int port)
+static struct count_row *row_for_port(enum call_kind kind, int port)
 {
     struct destination destination = {.kind = kind, .has_address = true, .name = "db"};
     destination.port = (uint16_t)port;
-    return tally_row_for(&tally, &destination);
+    return counts_row_for(&table, &destination);
 }
 
-static struct report_row read_row(const struct tally_row *row, bool at_exit)
+static struct report_row read_row(const struct count_row *row, bool at_exit)
 {
     struct report_row report;
-    tally_read(row, at_exit, &report);
+    counts_read(row, at_exit, &report);
     return report;
 }
 
@@ -22,27 +22,27 @@ static long long total_calls(void)
 {
     long long calls = 0;
     size_t cursor = 0;
-    for (struct tally_row *row; (row = tally_next(&tally, &cursor));)
+    for (struct count_row *row; (row = counts_next(&table, &cursor));)
         calls += (long long)read_row(row, true).counts[COUNT_CALLS];
     return calls;
 }
 
 TEST(rows_come_oldest_first_and_once_each)
 {
-    struct tally_row *connect = row_for_port(CALL_CONNECT, 80);
-    struct tally_row *send = row_for_port(CALL_SEND, 80);
+    struct count_row *connect = row_for_port(CALL_CONNECT, 80);
+    struct count_row *send = row_for_port(CALL_SEND, 80);
     size_t cursor = 0;
     EXPECT(row_for_port(CALL_CONNECT, 80) == connect);
-    EXPECT(tally_next(&tally, &cursor) == connect);
-    EXPECT(tally_next(&tally, &cursor) == send);
-    EXPECT(tally_next(&tally, &cursor) == NULL);
+    EXPECT(counts_next(&table, &cursor) == connect);
+    EXPECT(counts_next(&table, &cursor) == send);
+    EXPECT(counts_next(&table, &cursor) == NULL);
     EXPECT_TEXT(read_row(connect, false).destination, "db:80");
 }
 
 TEST(calls_are_the_sum_of_their_outcomes_and_open_ones_are_abandoned_at_exit)
 {
-    struct tally_row *row = row_for_port(CALL_CONNECT, 80);
-    tally_count_plain_successes(row, 1);
+    struct count_row *row = row_for_port(CALL_CONNECT, 80);
+    counts_add_plain_successes(row, 1);
     row->counts[COUNT_RECOVERED] = 2;
     row->counts[COUNT_FAILED] = 4;
     row->open_calls = 8;
@@ -51,7 +51,7 @@ TEST(calls_are_the_sum_of_their_outcomes_and_open_ones_are_abandoned_at_exit)
     EXPECT_EQ(read_row(row, true).counts[COUNT_CALLS], 31);
     EXPECT_EQ(read_row(row, true).counts[COUNT_ABANDONED], 24);
     EXPECT_EQ(read_row(row, true).counts[COUNT_ATTEMPTS], 17);
-    tally_reset(&tally);
+    counts_reset(&table);
     EXPECT_EQ(total_calls(), 0);
     EXPECT(row_for_port(CALL_CONNECT, 80) == row);
 }
@@ -59,7 +59,7 @@ TEST(calls_are_the_sum_of_their_outcomes_and_open_ones_are_abandoned_at_exit)
 static void *count_past_the_limit(void *unused)
 {
     for (int port = 1; port <= MAX_DESTINATIONS + 500; port++)
-        tally_count_plain_successes(row_for_port(CALL_CONNECT, port), 1);
+        counts_add_plain_successes(row_for_port(CALL_CONNECT, port), 1);
     return unused;
 }
 

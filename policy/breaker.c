@@ -1,0 +1,118 @@
+#include "policy/breaker.h"
+
+/* Retries may run this far ahead of the rate, so that a few callers never notice it. */
+#define RATE_BURST_NS (100 * MILLISECOND)
+
+/* A caller that was put off looks again within this time, and so sees another's success. */
+#define LONGEST_DEFERRAL_NS (250 * MILLISECOND)
+
+/* Long deferrals end on a grid, so that thousands of them share one wake-up. */
+#define DEFERRAL_GRID_NS (10 * MILLISECOND)
+
+enum {
+    CROWD_BREAKER_FACTOR = 3
+};
+
+static int way_of(struct health_table *table, uint64_t key)
+{
+    for (int way = 0; way < HEALTH_WAYS; way++)
+        if (atomic_load_explicit(&table->keys[key % HEALTH_SETS][way], memory_order_relaxed) == key)
+            return way;
+    return -1;
+}
+
+struct health *health_find(struct health_table *table, uint64_t key)
+{
+    int way = way_of(table, key);
+    return way < 0 ? NULL : &table->entries[key % HEALTH_SETS][way];
+}
+
+struct health *health_claim(struct health_table *table, uint64_t key, int64_t now_ns)
+{
+    struct health *health = health_find(table, key);
+    if (health)
+        return health;
+    struct health *set = table->entries[key % HEALTH_SETS];
+    int quietest = 0;
+    for (int way = 1; way < HEALTH_WAYS; way++)
+        if (set[way].last_failure_ns < set[quietest].last_failure_ns)
+            quietest = way;
+    set[quietest] = (struct health){.failing_since_ns = now_ns, .last_failure_ns = now_ns};
+    table->keys[key % HEALTH_SETS][quietest] = key;
+    return &set[quietest];
+}
+
+void health_forget(struct health_table *table, uint64_t key)
+{
+    int way = way_of(table, key);
+    if (way < 0)
+        return;
+    table->keys[key % HEALTH_SETS][way] = 0;
+    table->entries[key % HEALTH_SETS][way] = (struct health){0};
+}
+
+void breaker_note_failure(struct health *health, const struct policy *policy, int64_t now_ns)
+{
+    if (now_ns - health->last_failure_ns >= policy->cooldown_ns) {
+        health->give_ups = 0;
+        health->failing_since_ns = now_ns;
+    }
+    health->last_failure_ns = now_ns;
+}
+
+bool breaker_is_open(const struct health *health, const struct policy *policy)
+{
+    return health->give_ups >= policy->breaker;
+}
+
+bool crowd_breaker_is_open(const struct health *crowd, const struct policy *policy, int64_t now_ns)
+{
+    return crowd->give_ups / CROWD_BREAKER_FACTOR >= policy->breaker &&
+           now_ns - crowd->last_failure_ns < policy->cooldown_ns;
+}
+
+void crowd_breaker_note_end(struct health *crowd, const struct retry *retry, int64_t now_ns)
+{
+    if (retry->error == 0 && retry->attempts > 1)
+        crowd->give_ups = 0;
+    else if (retry_is_used_up(retry)) {
+        breaker_note_failure(crowd, &retry->policy, now_ns);
+        crowd->give_ups++;
+    }
+}
+
+bool breaker_counts(const struct health *health, const struct retry *retry, bool abandoned,
+                    int64_t now_ns)
+{
+    if (!abandoned)
+        return retry_is_used_up(retry) ||
+               (retry->reason == REASON_UNSEEN_WAIT && retry->backoff.waits > 0);
+    return retry->error != 0 && now_ns - health->failing_since_ns >= retry->policy.deadline_ns;
+}
+
+/* The more often a retry is put off, the bigger the crowd is, and the wider it is spread. */
+static int64_t deferral_end_ns(int64_t free_ns, int64_t interval_ns, int refusals, int64_t now_ns,
+                               struct random *random)
+{
+    int64_t spread_ns = smaller(interval_ns * ((1 << refusals) - 1), LONGEST_DEFERRAL_NS);
+    int64_t end_ns = larger(free_ns, now_ns + random_between(random, spread_ns / 2, spread_ns));
+    end_ns = smaller(end_ns, now_ns + LONGEST_DEFERRAL_NS);
+    return spread_ns > 4 * DEFERRAL_GRID_NS ? end_ns - end_ns % DEFERRAL_GRID_NS : end_ns;
+}
+
+int64_t rate_admit(struct health *health, const struct retry *retry, int *refusals, int64_t now_ns,
+                   struct random *random)
+{
+    int64_t deadline_ns = retry_deadline_ns(retry);
+    if (!health || retry->policy.rate == UNLIMITED || now_ns >= deadline_ns)
+        return now_ns;
+    int64_t interval_ns = SECOND / retry->policy.rate;
+    int64_t free_ns = health->budget_spent_until_ns - larger(RATE_BURST_NS - interval_ns, 0);
+    if (now_ns >= free_ns) {
+        health->budget_spent_until_ns = larger(health->budget_spent_until_ns, now_ns) + interval_ns;
+        return now_ns;
+    }
+    int64_t end_ns = deferral_end_ns(free_ns, interval_ns, *refusals, now_ns, random);
+    *refusals += *refusals < 20;
+    return smaller(larger(end_ns, now_ns + 1), deadline_ns);
+}

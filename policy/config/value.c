@@ -1,0 +1,217 @@
+#include "policy/config/value.h"
+
+#include "policy/config/fault.h"
+#include "policy/config/policy.h"
+
+#include <limits.h>
+#include <string.h>
+
+union value {
+    int64_t number;
+    struct delays delays;
+    struct duration_range range;
+    struct error_edit errors;
+    struct failures failures;
+    struct span span;
+};
+
+static bool parse_word(const char *words, struct span text, int64_t *index)
+{
+    struct span rest = span_of(words);
+    char word[sizeof((struct key *)0)->words];
+    *index = 0;
+    for (struct span item; span_next(&rest, '|', &item); ++*index)
+        if (item.length > 0 && span_copy(item, word, sizeof word) && span_is(text, word))
+            return true;
+    return false;
+}
+
+static bool parse_switch(struct span text, int64_t *value)
+{
+    bool known = parse_word("0|1|no|yes|false|true|off|on", text, value);
+    *value %= 2;
+    return known;
+}
+
+/* "30" could mean either 30% or a mistake, so a plain number must be at most 1. */
+static bool parse_chance(struct span text, int64_t *chance)
+{
+    int64_t scale = span_take_suffix(&text, "%") ? MILLIONTHS / 100 : MILLIONTHS;
+    return number_parse_decimal(span_trim(text), scale, chance) && *chance <= MILLIONTHS;
+}
+
+static bool parse_delays(struct span text, struct delays *delays)
+{
+    *delays = (struct delays){0};
+    for (struct span item; span_next(&text, ',', &item);)
+        if (delays->count == MAX_DELAYS || !duration_parse(item, &delays->each_ns[delays->count++]))
+            return false;
+    return true;
+}
+
+static bool parse_range(struct span text, struct duration_range *range)
+{
+    const char *dots = memmem(text.start, text.length, "..", 2);
+    struct span low = {text.start, dots ? (size_t)(dots - text.start) : text.length};
+    struct span high = dots ? span_from(text, low.length + 2) : text;
+    return duration_parse(span_trim(low), &range->low_ns) &&
+           duration_parse(span_trim(high), &range->high_ns) && range->low_ns <= range->high_ns;
+}
+
+static bool parse_as(const struct key *key, struct span text, union value *value)
+{
+    if (key->type != VALUE_WORD && parse_word(key->words, text, &value->number)) {
+        value->number = UNLIMITED;
+        return true;
+    }
+    value->span = text;
+    switch (key->type) {
+    case VALUE_WORD:
+        return parse_word(key->words, text, &value->number);
+    case VALUE_SWITCH:
+        return parse_switch(text, &value->number);
+    case VALUE_WHOLE:
+        return number_parse_whole(text, &value->number);
+    case VALUE_COUNT:
+        return number_parse_whole(text, &value->number) && value->number > 0;
+    case VALUE_DURATION:
+        return duration_parse(text, &value->number);
+    case VALUE_INTERVAL:
+        return duration_parse(text, &value->number) && value->number > 0;
+    case VALUE_FACTOR:
+        return number_parse_decimal(text, MILLIONTHS, &value->number) &&
+               value->number >= MILLIONTHS;
+    case VALUE_CHANCE:
+        return parse_chance(text, &value->number);
+    case VALUE_DELAYS:
+        return parse_delays(text, &value->delays);
+    case VALUE_RANGE:
+        return parse_range(text, &value->range);
+    case VALUE_ERRORS:
+        return error_edit_parse(text, &value->errors);
+    case VALUE_FAILURES:
+        return failures_parse(text, &value->failures);
+    case VALUE_REPORT:
+        return text.length < PATH_MAX &&
+               (span_take_suffix(&text, ".csv") || span_take_suffix(&text, ".jsonl"));
+    case VALUE_PATH:
+        return text.length < PATH_MAX;
+    case VALUE_TEXT:
+        return true;
+    }
+    return false;
+}
+
+bool value_parse(const struct key *key, struct span text, void *record)
+{
+    union value value;
+    if (!parse_as(key, text, &value))
+        return false;
+    memcpy((char *)record + key->offset, &value, key->size);
+    return true;
+}
+
+void value_copy(const struct key *key, const void *from_record, void *to_record)
+{
+    memcpy((char *)to_record + key->offset, (const char *)from_record + key->offset, key->size);
+}
+
+static void format_word(struct text *text, const struct key *key, int64_t index)
+{
+    struct span rest = span_of(key->words);
+    for (struct span word; span_next(&rest, '|', &word);)
+        if (index-- == 0)
+            text_add_printable(text, word);
+}
+
+static void format_number(struct text *text, const struct key *key, int64_t number)
+{
+    if (key->type == VALUE_WORD || number == UNLIMITED)
+        format_word(text, key, number == UNLIMITED ? 0 : number);
+    else if (key->type == VALUE_DURATION || key->type == VALUE_INTERVAL)
+        duration_format(text, number);
+    else
+        number_format(text, number,
+                      key->type == VALUE_FACTOR || key->type == VALUE_CHANCE ? MILLIONTHS : 1);
+}
+
+static void format_durations(struct text *text, const int64_t *each_ns, int64_t count,
+                             const char *separator)
+{
+    for (int64_t i = 0; i < count; i++) {
+        text_add(text, i > 0 ? separator : "");
+        duration_format(text, each_ns[i]);
+    }
+}
+
+void value_format(struct text *text, const struct key *key, const void *record)
+{
+    union value value;
+    memcpy(&value, (const char *)record + key->offset, key->size);
+    if (key->type == VALUE_DELAYS)
+        format_durations(text, value.delays.each_ns, value.delays.count, ",");
+    else if (key->type == VALUE_RANGE)
+        format_durations(text, (int64_t[]){value.range.low_ns, value.range.high_ns},
+                         value.range.low_ns == value.range.high_ns ? 1 : 2, "..");
+    else if (key->type == VALUE_ERRORS)
+        error_edit_format(text, &value.errors);
+    else if (key->type == VALUE_FAILURES)
+        failures_format(text, &value.failures);
+    else if (key->type >= VALUE_PATH)
+        text_add_printable(text, value.span);
+    else
+        format_number(text, key, value.number);
+}
+
+static const char descriptions[][96] = {
+    [VALUE_WORD] = "one of",
+    [VALUE_SWITCH] = "1 or 0",
+    [VALUE_WHOLE] = "a whole number",
+    [VALUE_COUNT] = "a whole number from 1",
+    [VALUE_DURATION] = "a duration such as 250ms, 1.5s or 1m30s",
+    [VALUE_INTERVAL] = "a duration above 0, such as 250ms or 1.5s",
+    [VALUE_FACTOR] = "a number from 1, such as 1.5",
+    [VALUE_CHANCE] = "a share such as 30% or 0.3",
+    [VALUE_DELAYS] = "a duration such as 250ms, or up to 16 as in 100ms,1s,5s",
+    [VALUE_RANGE] = "a duration such as 20ms, or a range such as 10ms..50ms",
+    [VALUE_ERRORS] =
+        "errors as in ECONNREFUSED,EAI_AGAIN, edits as in +EAI_NONAME,-ETIMEDOUT, or any",
+    [VALUE_FAILURES] =
+        "up to 16 of: an error such as ECONNREFUSED or EAI_AGAIN, hang, short, reset",
+    [VALUE_PATH] = "a path of under 4096 bytes",
+    [VALUE_REPORT] = "a path that ends in .csv or .jsonl",
+    [VALUE_TEXT] = "rules",
+};
+
+void value_describe(struct text *text, const struct key *key)
+{
+    text_add(text, descriptions[key->type]);
+    struct span rest = span_of(key->words);
+    const char *separator = key->type == VALUE_WORD ? " " : ", or ";
+    for (struct span word; span_next(&rest, '|', &word) && word.length > 0; separator = ", ") {
+        text_add(text, separator);
+        text_add_printable(text, word);
+    }
+}
+
+static bool lacks_unit(const struct key *key, struct span value)
+{
+    int64_t number;
+    bool is_time = key->type == VALUE_DURATION || key->type == VALUE_INTERVAL ||
+                   key->type == VALUE_DELAYS || key->type == VALUE_RANGE;
+    return is_time && number_parse_decimal(value, MILLIONTHS, &number) && number > 0 &&
+           value.length < 20;
+}
+
+void value_explain_refusal(struct text *text, const struct key *key, struct span value)
+{
+    text_add_excerpt(text, value);
+    if (lacks_unit(key, value)) {
+        int length = (int)value.length;
+        text_printf(text, " needs a unit: write %.*ss or %.*sms", length, value.start, length,
+                    value.start);
+        return;
+    }
+    text_add(text, " is not valid: expected ");
+    value_describe(text, key);
+}

@@ -1,6 +1,0 @@
-/* connect, with retries. It returns and sets errno as connect does. */
-#pragma once
-
-#include <sys/socket.h>
-
-int connect_with_retries(int fd, const struct sockaddr *address, socklen_t length);

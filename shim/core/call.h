@@ -1,0 +1,60 @@
+/*
+ * A call that has failed, or that needs care from its start. This is where the step function meets
+ * the process: hooks, breaker, rate, faults, counts and log. Callers only make attempts and wait:
+ *
+ *     call_open
+ *     repeat: call_begin_attempt, the attempt, call_end_attempt; wait until call_admit agrees
+ *
+ * A call that a siglongjmp leaves behind counts as abandoned.
+ */
+#pragma once
+
+#include "policy/names.h"
+#include "shim/core/call_record.h"
+
+struct call_traits {
+    bool is_udp;
+    bool is_nonblocking;
+};
+
+/* Settles the policy, which the call then keeps. */
+void call_open(struct call *call, struct call_traits traits);
+
+/* The program's own limit, as a point in time. It can only shorten the deadline. */
+void call_limit(struct call *call, int64_t limit_ns);
+
+/* Makes the attempt under way the last. */
+void call_exempt(struct call *call, enum reason reason);
+
+void call_begin_attempt(struct call *call, int64_t now_ns);
+
+/* What the fault rules would do to the attempt that has begun; call_inject commits to it. */
+struct fault call_draw_fault(const struct call *call, int64_t now_ns);
+void call_inject(struct call *call, const struct fault *fault, int64_t now_ns);
+
+/* Whether the attempt that has just failed is the last, whatever its error turns out to be. */
+bool call_is_on_last_attempt(struct call *call, int64_t now_ns);
+
+/*
+ * Any verdict but VERDICT_RETRY ends the call; `retry.error` is then the program's result, and
+ * otherwise `retry.due_ns` is when to ask call_admit. `answer` is a successful lookup's.
+ */
+enum verdict call_end_attempt(struct call *call, int error, const struct answer *answer,
+                              int64_t now_ns);
+
+/* Whether the retry may start now. If not, `retry.due_ns` says when to ask again. */
+bool call_admit(struct call *call, int64_t now_ns);
+
+/* Ends the call between attempts, as a failure with its last error. */
+void call_give_up(struct call *call, enum reason reason, int64_t now_ns);
+
+/* The attempt said nothing about the network. If nothing else happened, there was no call. */
+void call_void(struct call *call, int64_t now_ns);
+
+/* The program stopped waiting. Does nothing if the call has ended. */
+void call_abandon(struct call *call, int64_t now_ns);
+
+/* A first attempt that succeeded needs no call, and no lock. This counts it, and ends any pause. */
+void call_note_plain_success(struct count_row *row, uint64_t health_key);
+/* The same for one that has just ended, which may also bring the state file up to date. */
+void call_count_plain_success(const struct destination *destination, int64_t stopwatch);

@@ -1,0 +1,24 @@
+/* What is kept of a call. It is plain data: one that a siglongjmp leaves behind leaks nothing. */
+#pragma once
+
+#include "policy/config/in_force.h"
+#include "policy/counts.h"
+#include "policy/retry.h"
+
+struct call {
+    /* The caller zeroes the call, and fills in the destination, circumstances and started_ns. */
+    struct retry retry;
+    const struct program *program; /* NULL for this process's own */
+    uint64_t health_key;           /* 0 for the destination's key */
+
+    struct count_row *row;
+    unsigned generation;
+    int refusals;
+    int64_t waiting_since_ns; /* 0 during an attempt */
+    bool is_open;
+    bool is_admitted;
+    bool attempt_is_injected; /* its failure is a fault rule's */
+    bool is_eventful;         /* something was retried or injected */
+    bool has_warned;
+    bool has_opened_breaker;
+};

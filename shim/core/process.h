@@ -1,0 +1,55 @@
+/* Who we are: facts about the process that the runtime lives in. */
+#pragma once
+
+#include "policy/base/hash.h"
+#include "policy/config/rule.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct process {
+    pid_t pid;
+    unsigned generation; /* forks since the program started; older state is a parent's */
+    int64_t started_ns;
+};
+
+extern struct process process;
+
+/* These three need no lock. */
+void process_start(int64_t started_ns);
+void process_before_fork(void);
+void process_after_fork(void);
+
+/* For `retryshim run`, which logs and reports in the name of its command. */
+void process_take_name(const char *path);
+
+const struct program *process_program(void);
+
+/* The program's name, printable. */
+const char *process_name(void);
+
+/* For jitter. It starts from RETRY_SEED if that is set, and differs in every forked child. */
+struct random *process_random(void);
+
+/* Copies the last component of a path. */
+void program_name_from_path(char name[NAME_SIZE], const char *path);
+
+/*
+ * The one lock. It is taken only once something has failed or needs special care; the healthy path
+ * never sees it. Its holder has signals blocked and cancellation off, so no handler can find it
+ * held or jump out from under it. Runtime functions expect it held unless they say otherwise.
+ */
+
+extern _Thread_local bool lock_is_mine;
+
+/*
+ * False if the caller must stand aside: it is a hook, which runs under the lock, or a vfork child,
+ * which shares our memory but not our descriptors.
+ */
+bool lock_enter(void);
+
+/* Puts errno back as it was at lock_enter. Does nothing if that failed. */
+void lock_leave(void);
+
+void lock_reset_after_fork(void);

@@ -1,0 +1,115 @@
+#include "shim/core/runtime.h"
+
+#include "shim/core/config_file.h"
+#include "shim/core/hooks.h"
+#include "shim/core/log.h"
+#include "shim/core/output.h"
+#include "shim/core/process.h"
+#include "shim/core/settings.h"
+#include "shim/core/shared_state.h"
+#include "shim/core/statistics.h"
+#include "shim/core/summary.h"
+#include "shim/os/clock.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define CONFIG_CHECK_INTERVAL_NS (500 * MILLISECOND)
+
+static struct {
+    char lines[4096]; /* each terminated */
+    size_t length;
+    unsigned left_out;
+} complaints;
+
+static struct config_file config;
+static _Atomic int64_t chores_due; /* by the stopwatch's clock */
+
+static void keep_complaint(void *context, const char *line)
+{
+    (void)context;
+    if (span_copy(span_of(line), complaints.lines + complaints.length,
+                  sizeof complaints.lines - complaints.length))
+        complaints.length += strlen(line) + 1;
+    else
+        complaints.left_out++;
+}
+
+static void log_kept_complaints(void)
+{
+    for (size_t at = 0; at < complaints.length; at += strlen(complaints.lines + at) + 1)
+        log_complaints.put(NULL, complaints.lines + at);
+    if (complaints.left_out > 0)
+        log_process(LOG_LEVEL_WARN, "bad_setting", "%u more faults; `retryshim check` lists all",
+                    complaints.left_out);
+    complaints.length = 0;
+    complaints.left_out = 0;
+}
+
+void runtime_start(char *const *environment)
+{
+    const struct line_sink for_later = {keep_complaint, NULL};
+    const struct options *options = &settings.environment.options;
+    bool has_settings = settings_are_given(environment);
+    process_start(has_settings ? clock_now_ns() : 0);
+    output_adopt_stderr();
+    settings_load(has_settings ? environment : NULL, for_later);
+    if (!has_settings || options->disable)
+        return;
+    shared_state_start(environment);
+    hooks_load(options->hooks, for_later);
+    config.path = options->config.length > 0 ? options->config.start : NULL;
+    slow_path_review_settings(config.path || complaints.length > 0);
+}
+
+static void log_first_complaint(void *has_complained, const char *line)
+{
+    if (!*(bool *)has_complained)
+        log_process(LOG_LEVEL_WARN, "bad_setting", "RETRY_CONFIG: %s%s", line,
+                    config.rules.count > 0 && config.error != ENOENT
+                        ? "; the last good rules stay in force"
+                        : "");
+    *(bool *)has_complained = true;
+}
+
+static void follow_config(void)
+{
+    bool has_complained = false;
+    enum config_change change =
+        config_file_refresh(&config, &settings.rules[RULES_FILE],
+                            (struct line_sink){log_first_complaint, &has_complained});
+    if (change == CONFIG_LOADED)
+        log_process(LOG_LEVEL_INFO, "reload", "RETRY_CONFIG: %zu rules are in force",
+                    config.rules.count);
+    if (change == CONFIG_LOADED || change == CONFIG_MISSING)
+        slow_path_review_settings(true);
+}
+
+bool runtime_has_due_chores(void)
+{
+    return stopwatch_start() >= chores_due;
+}
+
+void runtime_do_due_chores(void)
+{
+    if (!runtime_has_due_chores() || !lock_enter())
+        return;
+    if (runtime_has_due_chores()) {
+        log_kept_complaints();
+        if (config.path)
+            follow_config();
+        else
+            slow_path_review_settings(false);
+        chores_due = stopwatch_start() + CONFIG_CHECK_INTERVAL_NS;
+    }
+    lock_leave();
+}
+
+void runtime_reset_after_fork(void)
+{
+    process_after_fork();
+    lock_reset_after_fork();
+    statistics_start_over();
+    log_reset_after_fork();
+    summary_reset_after_fork();
+}

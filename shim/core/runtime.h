@@ -1,0 +1,26 @@
+/*
+ * The runtime is what the library and the supervisor share: it puts the policy to work in one
+ * process. This is its life cycle. None of these functions needs the lock.
+ */
+#pragma once
+
+#include "shim/core/slow_path.h"
+
+/* Set by `retryshim run --supervise`, whose supervisor then handles every connect. */
+#define SUPERVISED_VARIABLE "RETRYSHIM_SUPERVISED"
+
+/* Reads the settings, silently: complaints wait for the first network call. NULL is no settings. */
+void runtime_start(char *const *environment);
+
+bool runtime_has_due_chores(void);
+void runtime_do_due_chores(void);
+
+/* At the start of every network call: prints waiting complaints, and follows RETRY_CONFIG. */
+static inline void runtime_do_chores(void)
+{
+    if (atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & SLOW_PATH_CHORES)
+        runtime_do_due_chores();
+}
+
+/* In a forked child, which counts from zero. */
+void runtime_reset_after_fork(void);

@@ -1,0 +1,17 @@
+/* The settings of this process, read once at start-up. */
+#pragma once
+
+#include "policy/config/in_force.h"
+
+/*
+ * `environment` never changes after settings_load, and needs no lock; `rules` does. The options'
+ * paths are terminated and absolute; `log` may also be "syslog", or empty for stderr. The text of
+ * `rules`, `chaos` and `hooks` is the host's, and good only during start-up.
+ */
+extern struct settings settings;
+
+/* Copies all that it keeps, so the host may later change its environment or its directory. */
+void settings_load(char *const *environment, struct line_sink complaints);
+
+/* Whether any variable starts with RETRY_. */
+bool settings_are_given(char *const *environment);

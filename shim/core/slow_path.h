@@ -1,0 +1,36 @@
+/*
+ * Most calls are simply made, and looked at only if they fail. This decides, without a lock, which
+ * ones need care from the start, so that rules cost a healthy call nothing.
+ */
+#pragma once
+
+#include "policy/base/destination.h"
+
+#include <stdatomic.h>
+
+enum {
+    /* The low bits are those of call_kind_bit: slow_path_applies may be true for it. */
+    SLOW_PATH_OBSERVED = 1 << CALL_KIND_COUNT,  /* hooks or the debug log want successes too */
+    SLOW_PATH_CHORES = SLOW_PATH_OBSERVED << 1, /* complaints to print, or a file to follow */
+};
+
+extern _Atomic unsigned slow_path_reasons;
+
+static inline bool slow_path_may_apply(enum call_kind kind)
+{
+    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & call_kind_bit(kind);
+}
+
+static inline bool slow_path_sees_successes(void)
+{
+    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & SLOW_PATH_OBSERVED;
+}
+
+/*
+ * Whether a fault or an attempt_timeout applies here, or a rule names this unix path. Takes the
+ * lock when it has to find out.
+ */
+bool slow_path_applies(const struct destination *destination);
+
+/* After the rules have changed. */
+void slow_path_review_settings(bool has_chores);

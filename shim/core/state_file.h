@@ -1,0 +1,83 @@
+/*
+ * The RETRY_STATE file: a header, then a hash table of fixed-size records. It is read and written
+ * under flock and never mapped, so truncating it cannot raise SIGBUS. A record is one write within
+ * one page and carries a checksum, so a killed writer or a stray byte costs that record at most.
+ */
+#pragma once
+
+#include "policy/counts.h"
+
+#include <sys/types.h>
+
+enum {
+    STATE_FORMAT_VERSION = 1,
+    STATE_RECORD_SIZE = 512,
+    STATE_SLOTS = 8192
+};
+
+/* The kind of a record that holds a fault rule's count, in counts[COUNT_ATTEMPTS]. */
+enum {
+    STATE_KIND_FAULT = 3
+};
+
+/* The same on 32-bit and 64-bit machines. Times are nanoseconds since 1970. */
+struct state_record {
+    uint64_t checksum;
+    uint64_t key;
+    uint32_t kind; /* a call kind's stored number, or STATE_KIND_FAULT */
+    int32_t last_error;
+    uint32_t unretried; /* an enum reason */
+    uint32_t pid;       /* with `program`, the last process to write the record */
+    uint64_t counts[COUNTS_IN_A_ROW];
+    int64_t give_ups;
+    int64_t failing_since_ns; /* 0 once a call has succeeded */
+    int64_t last_failure_ns;
+    int64_t paused_until_ns; /* unless another call comes first; 0 if retries are not paused */
+    char destination[LABEL_SIZE];
+    char program[64];
+    char reserved[48];
+};
+
+enum state_problem {
+    STATE_OK,
+    STATE_INACCESSIBLE, /* see `error` */
+    STATE_SYMLINK,
+    STATE_FOREIGN,
+    STATE_NEWER,
+    STATE_BUSY,
+};
+
+struct state_file {
+    int fd;
+    enum state_problem problem;
+    int error;
+    off_t position; /* of the record last read */
+};
+
+enum state_access {
+    STATE_READ,
+    STATE_UPDATE,
+    STATE_CREATE_OR_UPDATE
+};
+
+/* Opens and locks. Signals must be held while updating. */
+bool state_open(struct state_file *file, const char *path, enum state_access access,
+                int64_t patience_ns);
+void state_close(struct state_file *file);
+void state_describe_problem(struct text *text, const struct state_file *file);
+
+/*
+ * Gives the record for `key`, or a fresh one. If the table has no room for it, gives the record of
+ * the kind's other destinations instead, whose key differs.
+ */
+void state_read(struct state_file *file, uint64_t key, uint32_t kind, struct state_record *record);
+
+/* Adds the counts of `row` to the record that was last read, and takes its other fields. */
+void state_record_add(struct state_record *record, uint64_t key, const struct report_row *row);
+
+/* Stores the record that was last read. */
+bool state_write(struct state_file *file, struct state_record *record);
+
+/* Visits every sound record of a call, with printable strings. Returns how many were damaged. */
+size_t state_visit(struct state_file *file,
+                   void (*visit)(void *context, const struct state_record *record), void *context);

@@ -1,0 +1,63 @@
+#include "shim/core/statistics.h"
+
+enum {
+    SEND_COUNTERS = 32,
+    CACHE_LINE_SIZE = 64
+};
+
+struct send_counter {
+    _Alignas(CACHE_LINE_SIZE) _Atomic uint64_t sends;
+};
+
+struct count_table statistics;
+
+static struct send_counter send_counters[SEND_COUNTERS];
+static _Atomic unsigned sending_threads;
+static _Thread_local struct send_counter *my_send_counter;
+
+void statistics_count_plain_send(void)
+{
+    if (!my_send_counter)
+        my_send_counter = &send_counters[sending_threads++ % SEND_COUNTERS];
+    atomic_fetch_add_explicit(&my_send_counter->sends, 1, memory_order_relaxed);
+}
+
+static uint64_t take_sends(void)
+{
+    uint64_t sends = 0;
+    for (unsigned i = 0; i < SEND_COUNTERS && i < sending_threads; i++)
+        sends += atomic_exchange(&send_counters[i].sends, 0);
+    return sends;
+}
+
+struct count_row *statistics_send_row(void)
+{
+    struct destination any;
+    destination_init(&any, CALL_SEND);
+    return counts_row_for(&statistics, &any);
+}
+
+void statistics_collect_sends(void)
+{
+    uint64_t sends = take_sends();
+    if (sends > 0)
+        counts_add_plain_successes(statistics_send_row(), sends);
+}
+
+bool statistics_is_used(void)
+{
+    for (unsigned i = 0; i < SEND_COUNTERS && i < sending_threads; i++)
+        if (send_counters[i].sends > 0)
+            return true;
+    size_t cursor = 0;
+    for (struct count_row *row; (row = counts_next(&statistics, &cursor));)
+        if (row->plain_successes > 0 || row->plain_unfinished > 0 || row->has_calls)
+            return true;
+    return false;
+}
+
+void statistics_start_over(void)
+{
+    take_sends();
+    counts_reset(&statistics);
+}

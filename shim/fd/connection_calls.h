@@ -1,0 +1,32 @@
+/* What the program's other calls do to a socket that is connecting. These take the lock. */
+#pragma once
+
+#include "shim/fd/descriptor.h"
+
+#include <sys/epoll.h>
+
+/* Before the descriptor is closed or replaced. */
+void connection_before_close(int fd);
+
+enum abort {
+    ABORT_SHUTDOWN,
+    ABORT_DISCONNECT
+};
+
+/* Before shutdown or a connect to AF_UNSPEC, which end the retries. */
+void connection_before_abort(int fd, enum abort how);
+
+void connection_after_dup(int old_fd, int new_fd);
+
+/* F_GETFL or F_SETFL, kept clear of an attempt, which sets O_NONBLOCK while it runs. */
+int connection_control_flags(int (*real)(int, int, ...), int fd, int command, void *argument);
+
+typedef int getsockopt_function(int fd, int level, int name, void *value, socklen_t *length);
+typedef int setsockopt_function(int fd, int level, int name, const void *value, socklen_t length);
+
+int connection_getsockopt(getsockopt_function *real, int fd, int level, int name, void *value,
+                          socklen_t *length);
+int connection_setsockopt(setsockopt_function *real, int fd, int level, int name, const void *value,
+                          socklen_t length);
+
+int connection_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event);

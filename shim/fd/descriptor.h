@@ -1,0 +1,115 @@
+/*
+ * What we know about each descriptor. The table is read and written without a lock, and may be out
+ * of date, since descriptors can vanish unseen: check `identity` before touching a socket.
+ */
+#pragma once
+
+#include "policy/counts.h"
+#include "shim/os/socket.h"
+
+enum watch {
+    WATCH_NONE,
+    WATCH_CONNECTED,      /* we saw it connect, so a write on it is a send */
+    WATCH_CONNECTED_LATE, /* after connect had returned, so a second connect is no new call */
+    WATCH_FIRST_ATTEMPT,  /* connecting, and nothing has failed: see first_attempt.h */
+    WATCH_DIALLING,       /* it has a dial: see pending.h */
+};
+
+/* A socket's place in an epoll set. */
+struct registration {
+    _Atomic int set_plus_one;
+    _Atomic uint32_t events;
+    _Atomic uint64_t data;
+};
+
+/* What connect knew, kept in case the first attempt fails. */
+struct connect_request {
+    union inet_sockaddr peer;
+    struct tuning tuning;
+    int64_t stopwatch;
+    uint64_t name_hint;
+};
+
+enum {
+    MAX_REGISTRATIONS = 2
+};
+
+struct descriptor {
+    _Atomic uint8_t watch;
+    _Atomic bool is_awaited; /* one of our waits has named it since it became pending */
+    _Atomic bool has_notes;  /* any field from here to the registrations is set */
+    _Atomic bool is_stream;  /* we saw it made as a stream socket */
+    _Atomic bool is_corked;
+    _Atomic bool is_bound_to_any_port;
+    _Atomic bool is_known_set;     /* an epoll set that the program fills through epoll_ctl */
+    _Atomic bool may_be_rearmed;   /* it has been disturbed since it was opened */
+    _Atomic int original_plus_one; /* the descriptor that this one is a copy of */
+    _Atomic int chosen_options[TUNED_OPTION_COUNT];
+    struct registration registrations[MAX_REGISTRATIONS];
+    _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
+
+    /* Good while it is watched. */
+    _Atomic unsigned generation;
+    _Atomic uint64_t identity;
+    struct count_row *_Atomic row;
+    _Atomic uint64_t health_key;
+    struct connect_request request;
+
+    /* Good while it is connection, under the lock. */
+    struct connection *connection;
+    int next_alias; /* another descriptor of the same socket, or -1 */
+    int last_error; /* for a forked child, which has no use of `pending` */
+};
+
+enum {
+    DESCRIPTORS_IN_A_BLOCK = 4096
+};
+
+extern struct descriptor descriptor_first_block[DESCRIPTORS_IN_A_BLOCK];
+extern _Atomic unsigned descriptors_watched;
+
+/* Counts the times that we made a socket give events which the program must not see. */
+extern _Atomic uint32_t descriptor_disturbances;
+
+struct descriptor *descriptor_find_high(int fd, bool creates);
+
+/* NULL if nothing was ever noted near it. */
+static inline struct descriptor *descriptor_find(int fd)
+{
+    return (unsigned)fd < DESCRIPTORS_IN_A_BLOCK ? &descriptor_first_block[fd]
+                                                 : descriptor_find_high(fd, false);
+}
+
+/* NULL for a negative number, or without memory. */
+static inline struct descriptor *descriptor_claim(int fd)
+{
+    return (unsigned)fd < DESCRIPTORS_IN_A_BLOCK ? &descriptor_first_block[fd]
+                                                 : descriptor_find_high(fd, true);
+}
+
+static inline enum watch descriptor_watch(const struct descriptor *descriptor)
+{
+    return descriptor ? atomic_load_explicit(&descriptor->watch, memory_order_acquire) : WATCH_NONE;
+}
+
+/* Whether a connect is under way on it. */
+static inline bool descriptor_is_watched(const struct descriptor *descriptor)
+{
+    return descriptor_watch(descriptor) >= WATCH_FIRST_ATTEMPT;
+}
+
+static inline bool descriptors_are_watched(void)
+{
+    return atomic_load_explicit(&descriptors_watched, memory_order_acquire) > 0;
+}
+
+/* False if it was not in state `from`: another thread has been quicker. */
+bool descriptor_change_watch(struct descriptor *descriptor, enum watch from, enum watch to);
+
+/* Does nothing to a descriptor that is watched. */
+void descriptor_set_idle_watch(struct descriptor *descriptor, enum watch watch);
+
+void descriptor_mark_disturbed(struct descriptor *descriptor);
+bool descriptor_was_disturbed_since(const struct descriptor *descriptor, uint32_t disturbances);
+
+void descriptor_clear_notes(struct descriptor *descriptor);

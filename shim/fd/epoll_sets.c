@@ -1,0 +1,226 @@
+#include "shim/fd/epoll_sets.h"
+
+#include "policy/base/hash.h"
+#include "shim/fd/real.h"
+#include "shim/os/kernel.h"
+
+#include <errno.h>
+
+enum {
+    WAITER_MARKS = 1024,
+    SEVERAL_THREADS = 1
+};
+
+_Thread_local int epoll_last_waited_plus_one;
+
+/* 0, the one thread that has waited, or SEVERAL_THREADS. Sets may share a mark. */
+static _Atomic uintptr_t waiter_marks[WAITER_MARKS];
+
+static uintptr_t this_thread(void)
+{
+    return (uintptr_t)&epoll_last_waited_plus_one;
+}
+
+void epoll_set_note_copy(int old_fd, int new_fd)
+{
+    struct descriptor *copy = descriptor_claim(new_fd);
+    if (!copy)
+        return;
+    copy->original_plus_one = epoll_set_of(old_fd) + 1;
+    copy->has_notes = true;
+}
+
+bool epoll_set_is_filled_unseen(int epoll_fd)
+{
+    const struct descriptor *set = descriptor_find(epoll_set_of(epoll_fd));
+    return !set || !set->is_known_set;
+}
+
+void epoll_set_note_new_waiter(int epoll_fd)
+{
+    _Atomic uintptr_t *mark = &waiter_marks[(unsigned)epoll_set_of(epoll_fd) % WAITER_MARKS];
+    uintptr_t earlier = *mark;
+    epoll_last_waited_plus_one = (int)((unsigned)epoll_fd + 1);
+    if (earlier == this_thread() || earlier == SEVERAL_THREADS)
+        return;
+    if (earlier != 0 || !atomic_compare_exchange_strong(mark, &earlier, this_thread()))
+        *mark = SEVERAL_THREADS;
+}
+
+enum epoll_waiters epoll_set_waiters(int set)
+{
+    uintptr_t mark = set < 0 ? 0 : waiter_marks[set % WAITER_MARKS];
+    return mark == 0               ? WAITERS_NONE
+           : mark == this_thread() ? WAITERS_ONLY_THIS_THREAD
+                                   : WAITERS_OTHER_THREADS;
+}
+
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+enum {
+    INDEX_SETS = 4096
+};
+
+/* A hint is half a hash over a descriptor number. It is never removed, only found to be stale. */
+static _Atomic uint64_t hints[INDEX_SETS][EPOLL_INDEX_WAYS];
+
+static int set_of(const struct registration *registration)
+{
+    return PEEK(registration->set_plus_one) - 1;
+}
+
+enum epoll_waiters epoll_waiters_of(const struct descriptor *descriptor)
+{
+    enum epoll_waiters most = WAITERS_NONE;
+    for (int i = 0; i < MAX_REGISTRATIONS; i++) {
+        enum epoll_waiters waiters = epoll_set_waiters(set_of(&descriptor->registrations[i]));
+        most = waiters > most ? waiters : most;
+    }
+    return most;
+}
+
+static int place_of(const struct descriptor *descriptor, int set)
+{
+    for (int i = 0; i < MAX_REGISTRATIONS; i++)
+        if (set_of(&descriptor->registrations[i]) == set)
+            return i;
+    return -1;
+}
+
+void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
+                             const struct epoll_event *event)
+{
+    int set = epoll_set_of(epoll_fd);
+    int place = place_of(descriptor, set);
+    if (!event) {
+        if (place >= 0)
+            POKE(descriptor->registrations[place].set_plus_one, 0);
+        return;
+    }
+    place = place >= 0 ? place : place_of(descriptor, -1);
+    struct registration *registration =
+        &descriptor->registrations[place >= 0 ? place : MAX_REGISTRATIONS - 1];
+    POKE(registration->events, event->events);
+    POKE(registration->data, event->data.u64);
+    POKE(registration->set_plus_one, (int)((unsigned)set + 1));
+    POKE(descriptor->has_notes, true);
+}
+
+bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
+                             struct epoll_event *event)
+{
+    int place = descriptor && epoll_fd >= 0 ? place_of(descriptor, epoll_set_of(epoll_fd)) : -1;
+    if (place < 0)
+        return false;
+    event->events = PEEK(descriptor->registrations[place].events);
+    event->data.u64 = PEEK(descriptor->registrations[place].data);
+    return true;
+}
+
+static uint64_t hash_of(int set, uint64_t data)
+{
+    return hash_mix(data, (uint64_t)set << 48) | UINT64_C(1) << 63;
+}
+
+static uint64_t hint_for(uint64_t hash, int fd)
+{
+    return (hash & ~(uint64_t)UINT32_MAX) | (uint32_t)fd;
+}
+
+static uint64_t hash_of_registration(const struct registration *registration)
+{
+    return hash_of(set_of(registration), PEEK(registration->data));
+}
+
+static bool is_stale(uint64_t hint)
+{
+    int fd = (int)(uint32_t)hint;
+    const struct descriptor *descriptor = descriptor_find(fd);
+    for (int i = 0; hint != 0 && descriptor_is_watched(descriptor) && i < MAX_REGISTRATIONS; i++)
+        if (hint_for(hash_of_registration(&descriptor->registrations[i]), fd) == hint)
+            return false;
+    return true;
+}
+
+/* If the set is full, the socket's failure reaches the program as it would without us. */
+static void add_hint(uint64_t hash, int fd)
+{
+    _Atomic uint64_t *set = hints[hash % INDEX_SETS];
+    uint64_t hint = hint_for(hash, fd);
+    for (int way = 0; way < EPOLL_INDEX_WAYS; way++)
+        if (set[way] == hint)
+            return;
+    for (int way = 0; way < EPOLL_INDEX_WAYS; way++) {
+        uint64_t old = set[way];
+        if (is_stale(old) && atomic_compare_exchange_strong(&set[way], &old, hint))
+            return;
+    }
+}
+
+void epoll_index_add(int fd, const struct descriptor *descriptor)
+{
+    for (int i = 0; i < MAX_REGISTRATIONS; i++)
+        if (set_of(&descriptor->registrations[i]) >= 0)
+            add_hint(hash_of_registration(&descriptor->registrations[i]), fd);
+}
+
+int epoll_index_find(int epoll_fd, uint64_t data, int fds[EPOLL_INDEX_WAYS])
+{
+    uint64_t hash = hash_of(epoll_set_of(epoll_fd), data);
+    int count = 0;
+    uint64_t hint;
+    for (int way = 0; way < EPOLL_INDEX_WAYS && (hint = hints[hash % INDEX_SETS][way]); way++) {
+        int fd = (int)(uint32_t)hint;
+        struct epoll_event event;
+        if (hint == hint_for(hash, fd) &&
+            epoll_find_registration(descriptor_find(fd), epoll_fd, &event) &&
+            event.data.u64 == data)
+            fds[count++] = fd;
+    }
+    return count;
+}
+
+static void learn_line(void *epoll_fd, struct span line)
+{
+    uint64_t fd, events, data;
+    if (!proc_file_take_field(&line, "tfd:", 10, &fd) ||
+        !proc_file_take_field(&line, "events:", 16, &events) ||
+        !proc_file_take_field(&line, "data:", 16, &data))
+        return;
+    struct descriptor *descriptor = descriptor_find((int)fd);
+    if (!descriptor_is_watched(descriptor) ||
+        place_of(descriptor, epoll_set_of(*(int *)epoll_fd)) >= 0)
+        return;
+    /* A one-shot entry that has fired no longer shows what it waited for. */
+    struct epoll_event event = {(uint32_t)events | (events & EPOLLIN ? 0 : EPOLLOUT),
+                                {.u64 = data}};
+    epoll_note_registration(descriptor, *(int *)epoll_fd, &event);
+    epoll_index_add((int)fd, descriptor);
+}
+
+void epoll_index_learn(int epoll_fd)
+{
+    char path[48];
+    struct text text = text_in(path, sizeof path);
+    text_printf(&text, "/proc/self/fdinfo/%d", epoll_fd);
+    proc_file_each_line(path, learn_line, &epoll_fd);
+}
+
+bool epoll_rearm(int epoll_fd, int fd, const struct descriptor *descriptor)
+{
+    struct epoll_event event;
+    if (!epoll_find_registration(descriptor, epoll_fd, &event))
+        return false;
+    /* EPOLLEXCLUSIVE forbids a change, but then the socket's next wake-up makes a new edge. */
+    return !(event.events & (EPOLLET | EPOLLONESHOT)) ||
+           REAL(epoll_ctl)(epoll_fd, EPOLL_CTL_MOD, fd, &event) == 0 || errno == EINVAL;
+}
+
+void epoll_repeat_edge(int fd)
+{
+    const struct descriptor *descriptor = descriptor_find(fd);
+    for (int i = 0; descriptor && i < MAX_REGISTRATIONS; i++)
+        if (!(PEEK(descriptor->registrations[i].events) & EPOLLONESHOT))
+            epoll_rearm(set_of(&descriptor->registrations[i]), fd, descriptor);
+}

@@ -1,0 +1,85 @@
+/* What we know about an epoll set itself: which descriptors are copies of it, and who waits on it.
+ */
+#pragma once
+
+#include "shim/fd/descriptor.h"
+
+#include <sys/epoll.h>
+
+extern _Thread_local int epoll_last_waited_plus_one;
+
+/* One number for a descriptor and all its copies. Tokio waits on one and registers through another.
+ */
+static inline int epoll_set_of(int epoll_fd)
+{
+    const struct descriptor *descriptor = descriptor_find(epoll_fd);
+    int original_plus_one =
+        descriptor ? atomic_load_explicit(&descriptor->original_plus_one, memory_order_relaxed) : 0;
+    return original_plus_one != 0 ? original_plus_one - 1 : epoll_fd;
+}
+
+/* After any dup, since we cannot tell which descriptors are epoll sets. */
+void epoll_set_note_copy(int old_fd, int new_fd);
+
+static inline void epoll_set_note_control(int epoll_fd)
+{
+    struct descriptor *set = descriptor_claim(epoll_set_of(epoll_fd));
+    if (set && !atomic_load_explicit(&set->is_known_set, memory_order_relaxed))
+        set->has_notes = set->is_known_set = true;
+}
+
+/* Whether the program has never used epoll_ctl on it, and so must fill it some other way. */
+bool epoll_set_is_filled_unseen(int epoll_fd);
+
+void epoll_set_note_new_waiter(int epoll_fd) __attribute__((cold));
+
+static inline void epoll_set_note_waiter(int epoll_fd)
+{
+    if (epoll_last_waited_plus_one - 1 != epoll_fd)
+        epoll_set_note_new_waiter(epoll_fd);
+}
+
+enum epoll_waiters {
+    WAITERS_NONE,
+    WAITERS_ONLY_THIS_THREAD,
+    WAITERS_OTHER_THREADS
+};
+
+/* Who has ever waited on the set that has this number. It may err toward other threads. */
+enum epoll_waiters epoll_set_waiters(int set);
+
+/*
+ * An epoll event carries the program's data and not the descriptor, so we note what epoll_ctl
+ * registers, and index the sockets that are connecting by that data. No lock is needed.
+ */
+
+enum {
+    EPOLL_INDEX_WAYS = 16
+};
+
+/* The most that holds for any of the sets that the descriptor is in. */
+enum epoll_waiters epoll_waiters_of(const struct descriptor *descriptor);
+
+/* A NULL event removes the registration. */
+void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
+                             const struct epoll_event *event);
+bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
+                             struct epoll_event *event);
+
+/* Makes a watched descriptor findable by its registrations. */
+void epoll_index_add(int fd, const struct descriptor *descriptor);
+
+/* Lists the descriptors that were watched while registered with this data. */
+int epoll_index_find(int epoll_fd, uint64_t data, int fds[EPOLL_INDEX_WAYS]);
+
+/* Asks the kernel about watched sockets that were registered unseen, as through io_uring. */
+void epoll_index_learn(int epoll_fd);
+
+/*
+ * Makes the set report the descriptor afresh, after a one-shot or edge-triggered event was dropped.
+ * False if it turns out not to be in the set.
+ */
+bool epoll_rearm(int epoll_fd, int fd, const struct descriptor *descriptor);
+
+/* Gives edge-triggered sets the edge that follows a full send buffer. */
+void epoll_repeat_edge(int fd);

@@ -1,0 +1,228 @@
+#include "shim/fd/outcome.h"
+
+#include "shim/core/process.h"
+#include "shim/fd/connection.h"
+#include "shim/fd/real.h"
+#include "shim/fd/relookup.h"
+#include "shim/os/clock.h"
+#include "shim/os/signals.h"
+#include "shim/wait/wait.h"
+
+#include <errno.h>
+
+/* A sleeper notices within this time that another thread has closed its socket or shut it down. */
+#define LONGEST_SLEEP_NS (50 * MILLISECOND)
+
+/* The sleep that knows about signals cannot watch a socket, so a handshake is looked at in steps.
+ */
+#define SHORTEST_HANDSHAKE_STEP_NS (50 * MICROSECOND)
+#define LONGEST_HANDSHAKE_STEP_NS (10 * MILLISECOND)
+
+struct waiter {
+    int fd;
+    bool is_connect;
+    int64_t limit_ns;             /* SO_SNDTIMEO or SO_RCVTIMEO; 0 if it may not wait at all */
+    int error_at_limit;           /* EAGAIN and the like */
+    const sigset_t *program_mask; /* NULL if it may not wait at all */
+    bool was_interrupted;
+
+    uint64_t identity;
+    int last_error;
+    bool follows_name;
+    int64_t wake_ns;
+    int result;
+};
+
+/* Another thread has ended the record while we slept. */
+static int result_without_record(const struct waiter *waiter)
+{
+    if (!waiter->is_connect || waiter->identity == 0)
+        return NOT_DIALLING;
+    bool is_connected = socket_identity(waiter->fd) == waiter->identity &&
+                        socket_state(waiter->fd) == SOCKET_CONNECTED;
+    return is_connected ? 0 : waiter->last_error != 0 ? waiter->last_error : ECONNABORTED;
+}
+
+/* Ends the visit. An inherited socket is never disconnected: its parent may yet connect it. */
+static int take_outcome(struct connection *connection, bool is_connect)
+{
+    if (is_connect && !connection->is_inherited)
+        return connection_take_result(connection);
+    if (connection->dial.phase == DIAL_FAILED)
+        return connection_take_error(connection);
+    connection_leave(connection);
+    return NOT_DIALLING;
+}
+
+static int64_t next_look_ns(const struct dial *dial, int64_t now_ns)
+{
+    int64_t step_ns = LONGEST_SLEEP_NS;
+    if (dial->phase == DIAL_CONNECTING)
+        step_ns =
+            smaller(larger((now_ns - dial->attempt_began_ns) / 16, SHORTEST_HANDSHAKE_STEP_NS),
+                    LONGEST_HANDSHAKE_STEP_NS);
+    return smaller(dial->wake_ns, now_ns + step_ns);
+}
+
+static struct connection *visit_same_socket(struct waiter *waiter)
+{
+    const struct descriptor *descriptor = descriptor_find(waiter->fd);
+    if (waiter->identity != 0 && descriptor && descriptor->identity != waiter->identity)
+        return NULL;
+    struct connection *connection = connection_visit(waiter->fd, (struct visit){0});
+    if (connection) {
+        waiter->identity = connection->identity;
+        waiter->last_error = connection->dial.call.retry.error;
+    }
+    return connection;
+}
+
+static void look_name_up_again(struct waiter *waiter)
+{
+    struct connection *connection = waiter->program_mask ? visit_same_socket(waiter) : NULL;
+    if (!connection)
+        return;
+    bool stays = connection->dial.phase != DIAL_CONNECTED;
+    connection_leave(connection);
+    if (stays)
+        relookup_if_due(&connection->dial, clock_now_ns(), waiter->program_mask);
+}
+
+/* Returns whether the waiter has its result. */
+static bool look(struct waiter *waiter)
+{
+    struct connection *connection = visit_same_socket(waiter);
+    if (!connection) {
+        waiter->result = result_without_record(waiter);
+        return true;
+    }
+    if (!waiter->was_interrupted)
+        connection_advance(connection);
+    if (dial_has_ended(&connection->dial)) {
+        waiter->result = take_outcome(connection, waiter->is_connect);
+        return true;
+    }
+    int64_t now_ns = clock_now_ns();
+    bool stops = waiter->was_interrupted || now_ns >= waiter->limit_ns;
+    /* The handshake goes on after EINTR or a time-out, and the program may poll for it next. */
+    if (stops && waiter->is_connect && waiter->program_mask)
+        dial_release(&connection->dial, now_ns);
+    waiter->result = waiter->was_interrupted ? EINTR : waiter->error_at_limit;
+    waiter->wake_ns = smaller(next_look_ns(&connection->dial, now_ns), waiter->limit_ns);
+    waiter->follows_name = connection->dial.call.retry.policy.resolve_ns != OFF;
+    connection_leave(connection);
+    return stops;
+}
+
+static int wait_for_result(struct waiter *waiter)
+{
+    /* Under a socket time-out, the kernel restarts no call. */
+    enum restart restart = waiter->limit_ns == UNLIMITED ? RESTART_AS_HANDLER_ASKS : RESTART_NEVER;
+    while (lock_enter()) {
+        if (waiter->follows_name && !waiter->was_interrupted)
+            look_name_up_again(waiter);
+        bool has_result = look(waiter);
+        lock_leave();
+        if (has_result)
+            return waiter->result;
+        waiter->was_interrupted =
+            !signals_sleep_until(waiter->wake_ns, waiter->program_mask, restart);
+    }
+    return result_without_record(waiter);
+}
+
+/* Under the lock, because another thread's attempt sets O_NONBLOCK while it runs. */
+static bool is_blocking(int fd)
+{
+    if (!lock_enter())
+        return false;
+    bool is_nonblocking = socket_is_nonblocking(fd);
+    lock_leave();
+    return !is_nonblocking;
+}
+
+/* The real call would start its time-out afresh, and miss a signal that came with the connection.
+ */
+static int wait_until_ready(const struct waiter *waiter, short events)
+{
+    if (waiter->limit_ns == UNLIMITED)
+        return signals_sleep_until(0, waiter->program_mask, RESTART_AS_HANDLER_ASKS) ? 0 : EINTR;
+    struct timespec left;
+    int ready = REAL(ppoll)(&(struct pollfd){.fd = waiter->fd, .events = events}, 1,
+                            wait_slice_as_timespec(wait_slice_until(waiter->limit_ns), &left),
+                            waiter->program_mask);
+    return ready > 0 ? 0 : ready == 0 ? EAGAIN : errno;
+}
+
+static int get_result(struct waiter waiter, enum direction direction, bool may_wait)
+{
+    int saved_errno = errno;
+    bool sends = direction == DIRECTION_SEND;
+    sigset_t program_mask;
+    if (may_wait && is_blocking(waiter.fd)) {
+        int64_t timeout_ns = socket_timeout_ns(waiter.fd, sends ? SO_SNDTIMEO : SO_RCVTIMEO);
+        waiter.limit_ns = capped_sum(clock_now_ns(), timeout_ns);
+        waiter.program_mask = &program_mask;
+        signals_hold(&program_mask);
+    }
+    int result = wait_for_result(&waiter);
+    if (waiter.program_mask && result == NOT_DIALLING && !waiter.is_connect && waiter.identity != 0)
+        result = wait_until_ready(&waiter, sends ? POLLOUT : POLLIN);
+    if (waiter.program_mask)
+        signals_release(&program_mask);
+    errno = saved_errno;
+    return result;
+}
+
+int connection_finish_connect(int fd, int64_t started_ns, const sigset_t *program_mask)
+{
+    struct waiter waiter = {
+        .fd = fd,
+        .is_connect = true,
+        .limit_ns = capped_sum(started_ns, socket_timeout_ns(fd, SO_SNDTIMEO)),
+        .error_at_limit = EINPROGRESS,
+        .program_mask = program_mask,
+        .identity = descriptor_find(fd)->identity,
+    };
+    return wait_for_result(&waiter);
+}
+
+int connection_connect_again(int fd)
+{
+    struct waiter waiter = {.fd = fd, .is_connect = true, .error_at_limit = EALREADY};
+    return get_result(waiter, DIRECTION_SEND, true);
+}
+
+/*
+ * The EAGAIN is ours, not the kernel's: a real call could land between another thread's disconnect
+ * and its next connect, and raise SIGPIPE.
+ */
+int connection_before_io(int fd, enum direction direction, int flags)
+{
+    if (descriptor_watch(descriptor_find(fd)) != WATCH_DIALLING)
+        return 0;
+    int result = get_result((struct waiter){.fd = fd, .error_at_limit = EAGAIN}, direction,
+                            !(flags & MSG_DONTWAIT));
+    return result == NOT_DIALLING ? 0 : result;
+}
+
+/* An empty result may be an empty request, or an error that another thread has taken. */
+bool connection_after_first_io(int fd, ssize_t result, int error)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (result > 0 && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
+        first_attempt_succeeded(descriptor);
+    error = result < 0 ? error : 0;
+    if (result > 0 || error == EAGAIN || error == EINTR || !descriptor_is_watched(descriptor) ||
+        !lock_enter())
+        return false;
+    struct connection *connection = connection_visit(fd, (struct visit){.consumed_error = error});
+    bool starts_over =
+        connection && !connection->is_inherited && connection->dial.call.retry.error != 0;
+    if (connection && connection->is_inherited && error != 0)
+        connection_end(connection);
+    else if (connection)
+        connection_leave(connection);
+    lock_leave();
+    return starts_over;
+}

@@ -1,0 +1,15 @@
+/* The `resolve` setting: follows a peer that comes back on a new address. The lock must be held. */
+#pragma once
+
+#include "shim/core/dial.h"
+
+#include <signal.h>
+
+/*
+ * Looks the dial's name up again if that is due. It lets go of the lock to do so, and gives the
+ * program its signals meanwhile; if it returns true, the dial may be gone.
+ */
+bool relookup_if_due(const struct dial *dial, int64_t now_ns, const sigset_t *program_mask);
+
+/* Moves a resting dial to its name's new address, if the old one is no longer in the answer. */
+void relookup_apply(struct dial *dial);

@@ -1,0 +1,48 @@
+/*
+ * An idle socket polls as connected, so one that waits for its next attempt is parked: it starts a
+ * real handshake with port 0 of its own address, and ignores the refusal, because it accepts only
+ * packets with a TTL of 255. The kernel then gives every "still connecting" answer by itself.
+ */
+#pragma once
+
+#include "policy/base/address.h"
+
+/* The options that parking borrows. */
+enum borrowed_option {
+    BORROWED_MIN_TTL,
+    BORROWED_MIN_HOPS,
+    BORROWED_USER_TIMEOUT,
+    BORROWED_COUNT
+};
+
+struct parking {
+    bool is_parked;
+    bool is_borrowed[BORROWED_COUNT];
+    int programs_values[BORROWED_COUNT];
+    int64_t since_ns;    /* when the present handshake began */
+    int64_t backstop_ns; /* when the kernel will fail it */
+};
+
+/*
+ * Parks the socket until a little after `wake_ns`. Then the kernel fails it, which ends any wait
+ * that we could not see or shorten. False if it cannot be parked; it is then idle.
+ */
+bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *peer, int64_t now_ns,
+                   int64_t wake_ns);
+
+/* Keeps the backstop behind `wake_ns`. It also works on a real handshake, begun at `since_ns`. */
+void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns);
+
+bool parking_lasts_until(const struct parking *parking, int64_t wake_ns);
+
+/* Gives the program its options back. The handshake is left as it is. */
+void parking_end(struct parking *parking, int fd);
+
+/* Makes the kernel hold an error for the socket, and wake its waiters, as after a refusal. */
+void parking_fail_socket(struct parking *parking, int fd, const union inet_sockaddr *peer);
+
+bool parking_borrows(int level, int name);
+
+/* Around the program's own access to such an option, so that it sees and sets its own value. */
+void parking_lend_options(struct parking *parking, int fd);
+void parking_reclaim_options(struct parking *parking, int fd);

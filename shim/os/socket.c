@@ -1,0 +1,160 @@
+#include "shim/os/socket.h"
+
+#include "policy/base/number.h"
+#include "shim/os/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* The kernel's struct tcp_info, of which glibc's declaration stops short. */
+struct tcp_facts {
+    uint8_t state;
+    uint8_t skipped[119];
+    uint64_t bytes_acked;
+};
+
+uint64_t socket_identity(int fd)
+{
+    struct file_status status;
+    return kernel_status_of_fd(fd, &status) && status.type == S_IFSOCK ? status.inode : 0;
+}
+
+/* A refusal and a reset after accept poll alike, but only the second had its SYN acknowledged. */
+enum socket_state socket_state(int fd)
+{
+    struct tcp_facts info = {0};
+    if (!kernel_getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, sizeof info))
+        return SOCKET_NOT_TCP;
+    if (info.state == TCP_SYN_SENT || info.state == TCP_SYN_RECV)
+        return SOCKET_CONNECTING;
+    return info.state == TCP_CLOSE && info.bytes_acked == 0 ? SOCKET_CLOSED : SOCKET_CONNECTED;
+}
+
+int socket_take_error(int fd)
+{
+    return kernel_option(fd, SOL_SOCKET, SO_ERROR);
+}
+
+bool socket_is_nonblocking(int fd)
+{
+    return kernel_fcntl(fd, F_GETFL, 0) & O_NONBLOCK;
+}
+
+int64_t socket_timeout_ns(int fd, int option)
+{
+    struct timeval timeout = {0};
+    kernel_getsockopt(fd, SOL_SOCKET, option, &timeout, sizeof timeout);
+    int64_t timeout_ns =
+        capped_sum(capped_product(timeout.tv_sec, SECOND), timeout.tv_usec * MICROSECOND);
+    return timeout_ns > 0 ? timeout_ns : UNLIMITED;
+}
+
+bool socket_is_plain_tcp(int fd)
+{
+    return kernel_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP &&
+           kernel_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM &&
+           kernel_option(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT) == 0;
+}
+
+bool socket_local_address(int fd, union inet_sockaddr *address)
+{
+    socklen_t length = sizeof *address;
+    *address = (union inet_sockaddr){.in6 = {0}};
+    return getsockname(fd, &address->any, &length) == 0 &&
+           (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6);
+}
+
+bool socket_is_connected_to_itself(int fd)
+{
+    union inet_sockaddr local;
+    union inet_sockaddr peer = {.in6 = {0}};
+    socklen_t length = sizeof peer;
+    return socket_local_address(fd, &local) && getpeername(fd, &peer.any, &length) == 0 &&
+           memcmp(&local.in6, &peer.in6, sizeof peer.in6) == 0;
+}
+
+void socket_abort(int fd)
+{
+    const struct sockaddr none = {.sa_family = AF_UNSPEC};
+    kernel_connect(fd, &none, sizeof none);
+}
+
+void socket_disconnect(int fd)
+{
+    socket_abort(fd);
+    socket_take_error(fd);
+}
+
+/* The shutdown makes later reads see the end of the stream, as they do after a real reset. */
+void socket_reset(int fd)
+{
+    socket_abort(fd);
+    kernel_shutdown(fd);
+}
+
+int socket_start_connect(int fd, connect_function *connect_by, const union inet_sockaddr *address)
+{
+    int flags = kernel_fcntl(fd, F_GETFL, 0);
+    socklen_t length = inet_sockaddr_length(address);
+    if (!(flags & O_NONBLOCK))
+        kernel_fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+    int error = !connect_by ? kernel_connect(fd, &address->any, length)
+                : connect_by(fd, &address->any, length) == 0 ? 0
+                                                             : errno;
+    if (!(flags & O_NONBLOCK))
+        kernel_fcntl(fd, F_SETFL, flags);
+    return error;
+}
+
+static const int option_names[TUNED_OPTION_COUNT] = {TCP_MAXSEG, TCP_WINDOW_CLAMP, TCP_SYNCNT};
+
+enum tuned_option tuning_option_for(int level, int name)
+{
+    enum tuned_option option = 0;
+    while (option < TUNED_OPTION_COUNT && (level != IPPROTO_TCP || name != option_names[option]))
+        option++;
+    return option;
+}
+
+int tuning_read_option(int fd, enum tuned_option option)
+{
+    return kernel_option(fd, IPPROTO_TCP, option_names[option]);
+}
+
+uint16_t tuning_read_port(int fd)
+{
+    union inet_sockaddr local;
+    return socket_local_address(fd, &local) ? ntohs(local.in4.sin_port) : 0;
+}
+
+/* A port that the program named is still held, and binding it again is EINVAL. */
+static bool restore_port(int fd, uint16_t port)
+{
+    union inet_sockaddr local;
+    if (!socket_local_address(fd, &local))
+        return false;
+    local.in4.sin_port = htons(port);
+    int error = kernel_bind(fd, &local.any, inet_sockaddr_length(&local));
+    return error == 0 || error == EINVAL;
+}
+
+bool tuning_restore(int fd, const struct tuning *tuning)
+{
+    for (enum tuned_option option = 0; option < TUNED_OPTION_COUNT; option++)
+        if (tuning->options[option] != 0)
+            kernel_set_option(fd, IPPROTO_TCP, option_names[option], tuning->options[option]);
+    return tuning->bound_port == 0 || restore_port(fd, tuning->bound_port);
+}
+
+/* The kernel doubles the wait after each SYN, starting from a second. */
+int64_t tuning_patience_ns(const struct tuning *tuning, int user_timeout_ms)
+{
+    int retransmissions = tuning->options[TUNED_SYNCNT];
+    int64_t by_count_ns = retransmissions > 0 && retransmissions < 30
+                              ? ((INT64_C(2) << retransmissions) - 1) * SECOND
+                              : UNLIMITED;
+    return smaller(by_count_ns, user_timeout_ms > 0 ? user_timeout_ms * MILLISECOND : UNLIMITED);
+}

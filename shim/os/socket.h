@@ -1,0 +1,73 @@
+/* Questions about a socket, and the few things we do to one. None of this needs the lock. */
+#pragma once
+
+#include "policy/base/address.h"
+
+enum socket_state {
+    SOCKET_CONNECTING,
+    SOCKET_CONNECTED, /* or was: a connection that was accepted and then reset counts */
+    SOCKET_CLOSED,    /* never connected: fresh, failed or disconnected */
+    SOCKET_NOT_TCP,
+};
+
+typedef int connect_function(int fd, const struct sockaddr *address, socklen_t length);
+
+/* Tells one socket from any that later takes its descriptor. 0 if `fd` is not a socket. */
+uint64_t socket_identity(int fd);
+
+/* Consumes nothing. */
+enum socket_state socket_state(int fd);
+
+int socket_take_error(int fd);
+bool socket_is_nonblocking(int fd);
+
+/* SO_SNDTIMEO or SO_RCVTIMEO, or UNLIMITED. */
+int64_t socket_timeout_ns(int fd, int option);
+
+/* TCP proper. MPTCP and Fast Open sockets cannot be parked, or told apart from connected ones. */
+bool socket_is_plain_tcp(int fd);
+
+bool socket_local_address(int fd, union inet_sockaddr *address);
+
+/* Connecting again and again to a closed port in the ephemeral range ends up doing this. */
+bool socket_is_connected_to_itself(int fd);
+
+/* Drops a handshake or a connection, which leaves ECONNRESET in the socket. */
+void socket_abort(int fd);
+
+/* The same, but leaves no error. */
+void socket_disconnect(int fd);
+
+/* Resets a connection, and leaves the socket as if its peer had. */
+void socket_reset(int fd);
+
+/* Starts a handshake without waiting, even on a blocking socket. NULL asks the kernel directly. */
+int socket_start_connect(int fd, connect_function *connect_by, const union inet_sockaddr *address);
+
+/* What a program chose for its socket that a failed connect, or our disconnect, would lose. */
+
+enum tuned_option {
+    TUNED_MAXSEG,
+    TUNED_WINDOW_CLAMP,
+    TUNED_SYNCNT,
+    TUNED_OPTION_COUNT
+};
+
+/* All zero if the program chose nothing. */
+struct tuning {
+    int options[TUNED_OPTION_COUNT];
+    uint16_t bound_port;
+};
+
+/* Which option this is, or TUNED_OPTION_COUNT. */
+enum tuned_option tuning_option_for(int level, int name);
+int tuning_read_option(int fd, enum tuned_option option);
+
+/* The port that the socket is bound to, or 0. */
+uint16_t tuning_read_port(int fd);
+
+/* False if someone else has taken the port. */
+bool tuning_restore(int fd, const struct tuning *tuning);
+
+/* How long the program lets a handshake take, by TCP_SYNCNT and TCP_USER_TIMEOUT; or UNLIMITED. */
+int64_t tuning_patience_ns(const struct tuning *tuning, int user_timeout_ms);

@@ -1,0 +1,134 @@
+#include "shim/wait/epoll.h"
+
+#include "shim/core/process.h"
+#include "shim/fd/epoll_sets.h"
+#include "shim/fd/real.h"
+#include "shim/wait/wait.h"
+
+struct epoll_set {
+    int fd;
+    struct epoll_event *events;
+    int capacity;
+    bool has_asked_kernel;
+};
+
+static int take_events(struct epoll_set *set)
+{
+    set->has_asked_kernel = false;
+    return REAL(epoll_pwait)(set->fd, set->events, set->capacity, 0, NULL);
+}
+
+/* epoll_pwait would fail with EINTR for an ignored signal that came while signals were held. */
+static int sleep_in_epoll(void *context, int64_t timeout_ns, const sigset_t *mask)
+{
+    struct epoll_set *set = context;
+    struct timespec slice;
+    int ready = take_events(set);
+    if (ready != 0)
+        return ready;
+    ready = REAL(ppoll)(&(struct pollfd){.fd = set->fd, .events = POLLIN}, 1,
+                        wait_slice_as_timespec(timeout_ns, &slice), mask);
+    return ready > 0 ? take_events(set) : ready;
+}
+
+static bool is_troubled(const struct epoll_event *event)
+{
+    return event->events & (EPOLLERR | EPOLLHUP);
+}
+
+/* libuv registers through io_uring, with the descriptor as its data. */
+static bool names_unregistered_socket(const struct epoll_set *set, const struct epoll_event *event)
+{
+    const struct descriptor *descriptor = descriptor_find(event->data.fd);
+    struct epoll_event registered;
+    return descriptor_is_watched(descriptor) &&
+           !epoll_find_registration(descriptor, set->fd, &registered);
+}
+
+/* Asking the kernel lists the whole set, so it takes a failure, and a reason to suspect one. */
+static int find_unseen(struct epoll_set *set, const struct epoll_event *event,
+                       int fds[EPOLL_INDEX_WAYS])
+{
+    bool has_lead = names_unregistered_socket(set, event);
+    if (!is_troubled(event)) {
+        fds[0] = event->data.fd;
+        return has_lead;
+    }
+    if (!has_lead && !(epoll_set_is_filled_unseen(set->fd) && descriptors_are_watched()))
+        return 0;
+    if (!set->has_asked_kernel && lock_enter()) {
+        epoll_index_learn(set->fd);
+        lock_leave();
+    }
+    set->has_asked_kernel = true;
+    return epoll_index_find(set->fd, event->data.u64, fds);
+}
+
+/* A socket that fails gives the bits that it is registered for, so other bits are another's. */
+static bool belongs_to_another(const struct epoll_set *set, int ready,
+                               const struct epoll_event *event, int fd)
+{
+    struct epoll_event registered;
+    if (!epoll_find_registration(descriptor_find(fd), set->fd, &registered) ||
+        !((event->events & ~(registered.events | EPOLLERR | EPOLLHUP)) ||
+          (registered.events & ~event->events & EPOLLOUT)))
+        return false;
+    for (const struct epoll_event *other = set->events; other < set->events + ready; other++)
+        if (other != event && other->data.u64 == event->data.u64)
+            return true;
+    return false;
+}
+
+/* The lock keeps a close in another thread from coming between the look and the change. */
+static bool rearm_unless_closed(const struct epoll_set *set, int fd)
+{
+    bool is_locked = lock_enter();
+    bool is_rearmed = epoll_rearm(set->fd, fd, descriptor_find(fd));
+    if (is_locked)
+        lock_leave();
+    return is_rearmed;
+}
+
+/* Descriptors may share their data, so an event that shows no trouble is never taken away. */
+static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event *event,
+                      uint32_t disturbances)
+{
+    int fds[EPOLL_INDEX_WAYS];
+    int count = epoll_index_find(set->fd, event->data.u64, fds);
+    enum event_meaning meaning =
+        count == 1 && !is_troubled(event) ? EVENT_PROVES_CONNECTION : EVENT_IS_UNCLEAR;
+    if (count == 0)
+        count = find_unseen(set, event, fds);
+    bool hidden = false;
+    for (int i = 0; i < count; i++)
+        if (connection_hides_event(fds[i], meaning, disturbances) && is_troubled(event) &&
+            !belongs_to_another(set, ready, event, fds[i]))
+            hidden |= rearm_unless_closed(set, fds[i]);
+    return hidden;
+}
+
+static int sift_epoll(void *context, int ready, uint32_t disturbances)
+{
+    struct epoll_set *set = context;
+    for (int i = 0; i < ready; i++)
+        if (is_hidden(set, ready, &set->events[i], disturbances))
+            set->events[i].events = 0;
+    int kept = 0;
+    for (int i = 0; i < ready; i++)
+        if (set->events[i].events != 0)
+            set->events[kept++] = set->events[i];
+    return kept;
+}
+
+int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *events,
+                 int capacity)
+{
+    struct epoll_set set = {epoll_fd, events, capacity, false};
+    /* A busy loop's events are there already, and taking them needs no clock and no signal mask. */
+    if (ready == WAIT_NOT_BEGUN && !wait_has_timer_due()) {
+        int at_once = take_events(&set);
+        ready = at_once != 0 ? at_once : WAIT_NOT_BEGUN;
+    }
+    return wait_finish(&wait, ready, &(struct wait_method){sleep_in_epoll, sift_epoll, NULL, &set},
+                       NULL);
+}

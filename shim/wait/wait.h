@@ -1,0 +1,110 @@
+/*
+ * The one loop behind every kind of wait. While no timer is set, a wrapper makes the program's own
+ * call and the loop only sifts its events. Otherwise the loop waits in slices, from timer to timer.
+ */
+#pragma once
+
+#include "shim/core/timers.h"
+#include "shim/fd/descriptor.h"
+#include "shim/os/clock.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A poll or select is about to sleep on this descriptor. */
+void connection_note_awaited(int fd);
+
+enum event_meaning {
+    EVENT_PROVES_CONNECTION, /* ready, and without an error or a hang-up */
+    EVENT_IS_UNCLEAR,
+};
+
+/*
+ * Moves the socket on, and says whether the event may be one that we caused, which the program must
+ * not see. If the event was real after all, the kernel will report it again.
+ */
+bool connection_hides_event(int fd, enum event_meaning meaning, uint32_t disturbances_before_wait);
+
+/* In place of a result: the program's own call was not made. */
+enum {
+    WAIT_NOT_BEGUN = -2
+};
+
+/* A time-out that the kernel will refuse. */
+#define WAIT_INVALID INT64_C(-1)
+
+struct wait {
+    int64_t timeout_ns;
+    const sigset_t *mask; /* the program's choice for the wait, or NULL */
+    int64_t stopwatch;
+    uint32_t disturbances;
+};
+
+struct wait_method {
+    /* Waits once. `timeout_ns` may be UNLIMITED. */
+    int (*sleep)(void *context, int64_t timeout_ns, const sigset_t *mask);
+    /* Drops the events that the program must not see, and returns how many are left. */
+    int (*sift)(void *context, int ready, uint32_t disturbances);
+    /* Tells connection_note_awaited of each descriptor. NULL for epoll, whose sets we know. */
+    void (*announce)(void *context);
+    void *context;
+};
+
+static inline int64_t wait_timeout_from_ms(int timeout_ms)
+{
+    return timeout_ms < 0 ? UNLIMITED : timeout_ms * MILLISECOND;
+}
+
+static inline int64_t wait_timeout_from(int64_t seconds, int64_t fraction, int64_t unit_ns)
+{
+    /* select alone accepts a fraction of more than a second. */
+    if (seconds < 0 || fraction < 0 || (unit_ns == 1 && fraction >= SECOND))
+        return WAIT_INVALID;
+    return capped_sum(capped_product(seconds, SECOND), capped_product(fraction, unit_ns));
+}
+
+#define WAIT_TIMESPEC(t) ((t) ? wait_timeout_from((t)->tv_sec, (t)->tv_nsec, 1) : UNLIMITED)
+#define WAIT_TIMEVAL(t) \
+    ((t) ? wait_timeout_from((t)->tv_sec, (t)->tv_usec, MICROSECOND) : UNLIMITED)
+
+static inline struct wait wait_begin(int64_t timeout_ns, const sigset_t *mask)
+{
+    bool is_timed = timeout_ns > 0 && timeout_ns != UNLIMITED;
+    return (struct wait){timeout_ns, mask, is_timed ? stopwatch_start() : 0,
+                         atomic_load_explicit(&descriptor_disturbances, memory_order_acquire)};
+}
+
+/* By the coarse clock, so a loop that never sleeps may serve a timer a tick late. */
+static inline bool wait_has_timer_due(void)
+{
+    return stopwatch_start() >= atomic_load_explicit(&timers_next_ns, memory_order_relaxed);
+}
+
+/* Whether the program's own call can be made as it is, without sleeping through a timer. */
+static inline bool wait_may_forward(const struct wait *wait)
+{
+    int64_t next_ns = atomic_load_explicit(&timers_next_ns, memory_order_relaxed);
+    return next_ns == UNLIMITED || wait->timeout_ns == WAIT_INVALID ||
+           (wait->timeout_ns == 0 && !wait_has_timer_due());
+}
+
+/* Whether the result can go to the program without a look. */
+static inline bool wait_is_over(const struct wait *wait, int ready)
+{
+    if (ready <= 0)
+        return ready != WAIT_NOT_BEGUN;
+    return !descriptors_are_watched() &&
+           atomic_load_explicit(&descriptor_disturbances, memory_order_acquire) ==
+               wait->disturbances;
+}
+
+/* `left_ns`, if not NULL, gets what remains of the time-out once the loop has had to wait. */
+int wait_finish(const struct wait *wait, int ready, const struct wait_method *method,
+                int64_t *left_ns);
+
+/* The time left, capped so that it fits every call's time-out. */
+int64_t wait_slice_until(int64_t end_ns);
+
+/* NULL for UNLIMITED. */
+const struct timespec *wait_slice_as_timespec(int64_t timeout_ns, struct timespec *slice);

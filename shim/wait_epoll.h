@@ -1,8 +1,0 @@
-#pragma once
-
-#include "shim/wait.h"
-
-#include <sys/epoll.h>
-
-int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *events,
-                 int capacity);
