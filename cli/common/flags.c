@@ -54,7 +54,7 @@ static const char *operand_of(const struct key *key)
         [VALUE_WHOLE] = "N",       [VALUE_COUNT] = "N",       [VALUE_DURATION] = "TIME",
         [VALUE_INTERVAL] = "TIME", [VALUE_FACTOR] = "NUMBER", [VALUE_DELAYS] = "TIME,...",
         [VALUE_ERRORS] = "ERRORS", [VALUE_PATH] = "FILE",     [VALUE_REPORT] = "FILE",
-        [VALUE_TEXT] = "RULES",
+        [VALUE_TEXT] = "RULES",    [VALUE_READY] = "CHECK",
     };
     return key->type == VALUE_WORD ? key->words : placeholders[key->type];
 }

@@ -56,6 +56,7 @@ static void set_defaults(struct policy *policy, const struct query *query)
         .jitter = JITTER_EQUAL,
         .attempt_timeout_ns = OFF,
         .addresses = ADDRESSES_LAST,
+        .startup_ns = OFF,
         .resolve_ns = OFF,
         .breaker = 3,
         .cooldown_ns = MINUTE,

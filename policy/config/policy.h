@@ -33,6 +33,29 @@ struct delays {
     int64_t each_ns[MAX_DELAYS];
 };
 
+enum failover {
+    FAILOVER_AUTO,
+    FAILOVER_POOL,
+    FAILOVER_OFF
+};
+
+enum ready_mode {
+    READY_AUTO,
+    READY_ALWAYS,
+    READY_OFF,
+    READY_POSTGRES,
+    READY_REDIS,
+    READY_HTTP,
+    READY_DURATION
+};
+
+/* How to tell that a server which accepts is also ready. */
+struct readiness {
+    int64_t mode; /* enum ready_mode */
+    int64_t duration_ns;
+    char http_path[112];
+};
+
 struct policy {
     int64_t attempts;
     int64_t deadline_ns;
@@ -44,6 +67,9 @@ struct policy {
     struct error_edit on; /* once resolved, `added` holds the errors that are retried */
     int64_t attempt_timeout_ns;
     int64_t addresses; /* enum addresses */
+    int64_t failover;  /* enum failover */
+    struct readiness ready;
+    int64_t startup_ns;
     int64_t resolve_ns;
     int64_t breaker;
     int64_t cooldown_ns;
@@ -62,6 +88,9 @@ enum policy_key {
     KEY_ON,
     KEY_ATTEMPT_TIMEOUT,
     KEY_ADDRESSES,
+    KEY_FAILOVER,
+    KEY_READY,
+    KEY_STARTUP,
     KEY_RESOLVE,
     KEY_BREAKER,
     KEY_COOLDOWN,

@@ -12,6 +12,7 @@ union value {
     struct duration_range range;
     struct error_edit errors;
     struct failures failures;
+    struct readiness ready;
     struct span span;
 };
 
@@ -58,9 +59,28 @@ static bool parse_range(struct span text, struct duration_range *range)
            duration_parse(span_trim(high), &range->high_ns) && range->low_ns <= range->high_ns;
 }
 
+/* The path goes into a request line, so it may hold no space or control character. */
+static bool parse_readiness(const char *words, struct span text, struct readiness *ready)
+{
+    *ready = (struct readiness){0};
+    if (parse_word(words, text, &ready->mode))
+        return true;
+    if (!span_take_prefix(&text, "http:")) {
+        ready->mode = READY_DURATION;
+        return duration_parse(text, &ready->duration_ns) && ready->duration_ns > 0;
+    }
+    ready->mode = READY_HTTP;
+    for (size_t i = 0; i < text.length; i++)
+        if (text.start[i] <= ' ' || text.start[i] > '~')
+            return false;
+    return span_copy(text, ready->http_path, sizeof ready->http_path) &&
+           ready->http_path[0] == '/' && ready->http_path[1] != '/';
+}
+
 static bool parse_as(const struct key *key, struct span text, union value *value)
 {
-    if (key->type != VALUE_WORD && parse_word(key->words, text, &value->number)) {
+    if (key->type != VALUE_WORD && key->type != VALUE_READY &&
+        parse_word(key->words, text, &value->number)) {
         value->number = UNLIMITED;
         return true;
     }
@@ -91,6 +111,8 @@ static bool parse_as(const struct key *key, struct span text, union value *value
         return error_edit_parse(text, &value->errors);
     case VALUE_FAILURES:
         return failures_parse(text, &value->failures);
+    case VALUE_READY:
+        return parse_readiness(key->words, text, &value->ready);
     case VALUE_REPORT:
         return text.length < PATH_MAX &&
                (span_take_suffix(&text, ".csv") || span_take_suffix(&text, ".jsonl"));
@@ -144,6 +166,17 @@ static void format_durations(struct text *text, const int64_t *each_ns, int64_t 
     }
 }
 
+static void format_readiness(struct text *text, const struct key *key,
+                             const struct readiness *ready)
+{
+    if (ready->mode == READY_DURATION)
+        duration_format(text, ready->duration_ns);
+    else if (ready->mode == READY_HTTP)
+        text_printf(text, "http:%s", ready->http_path);
+    else
+        format_word(text, key, ready->mode);
+}
+
 void value_format(struct text *text, const struct key *key, const void *record)
 {
     union value value;
@@ -157,6 +190,8 @@ void value_format(struct text *text, const struct key *key, const void *record)
         error_edit_format(text, &value.errors);
     else if (key->type == VALUE_FAILURES)
         failures_format(text, &value.failures);
+    else if (key->type == VALUE_READY)
+        format_readiness(text, key, &value.ready);
     else if (key->type >= VALUE_PATH)
         text_add_printable(text, value.span);
     else
@@ -178,6 +213,7 @@ static const char descriptions[][96] = {
         "errors as in ECONNREFUSED,EAI_AGAIN, edits as in +EAI_NONAME,-ETIMEDOUT, or any",
     [VALUE_FAILURES] =
         "up to 16 of: an error such as ECONNREFUSED or EAI_AGAIN, hang, short, reset",
+    [VALUE_READY] = "a duration such as 200ms, or http:/PATH of under 112 bytes",
     [VALUE_PATH] = "a path of under 4096 bytes",
     [VALUE_REPORT] = "a path that ends in .csv or .jsonl",
     [VALUE_TEXT] = "rules",

@@ -13,11 +13,6 @@
 _Static_assert(COUNT_SUCCEEDED + RETRYSHIM_ABANDONED == COUNT_ABANDONED,
                "outcomes are in the order of their counts");
 
-/* Static, under the lock, because the host's thread may have a tiny stack. */
-static struct shared_row shared;
-
-static struct health all_peers;
-
 static const struct program *program_of(const struct call *call)
 {
     return call->program ? call->program : process_program();

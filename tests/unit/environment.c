@@ -40,7 +40,7 @@ TEST(every_key_has_a_general_variable_and_one_for_each_call)
     struct policy policy = random_policy(&(struct random){.seed = PROPERTY_SEED});
     for (enum policy_key key = 0; key < POLICY_KEY_COUNT; key++) {
         expect_variable_sets(key, NULL, &policy, 0);
-        for (enum call_kind kind = 0; kind < CALL_KIND_COUNT; kind++)
+        for (enum call_kind kind = 0; kind < RETRIED_KIND_COUNT; kind++)
             expect_variable_sets(key, call_kind_name(kind), &policy, kind);
     }
 }

@@ -159,6 +159,9 @@ struct policy random_policy(struct random *random)
     EXPECT(error_edit_parse(span_of("+ECONNREFUSED"), &policy.on));
     policy.attempt_timeout_ns = magnitude_or_unlimited(random);
     policy.addresses = random_between(random, ADDRESSES_LAST, ADDRESSES_EACH);
+    policy.failover = random_between(random, FAILOVER_AUTO, FAILOVER_OFF);
+    policy.ready.mode = random_between(random, READY_AUTO, READY_REDIS);
+    policy.startup_ns = magnitude_or_unlimited(random);
     policy.resolve_ns = magnitude_or_unlimited(random);
     policy.breaker = magnitude_or_unlimited(random);
     policy.cooldown_ns = random_magnitude(random);

@@ -2,8 +2,9 @@
 #include "tests/unit/fixture.h"
 
 #define ALL_BUT_ON (~(1U << KEY_ON))
-#define COMMON_DEFAULTS                                                                    \
-    " multiplier=2 jitter=equal attempt_timeout=off addresses=last resolve=off breaker=3 " \
+#define COMMON_DEFAULTS                                                                       \
+    " multiplier=2 jitter=equal attempt_timeout=off addresses=last failover=auto ready=auto " \
+    "startup=off resolve=off breaker=3 "                                                      \
     "cooldown=1m rate=100"
 
 static const char *default_text(enum call_kind kind)
