@@ -16,6 +16,17 @@ static const char texts[REASON_COUNT][80] = {
     [REASON_LOOPBACK_IPV6] = "under --supervise, ::1 needs a rule that names it",
     [REASON_UNNAMED_PATH] = "a unix path needs a retry rule that names it",
     [REASON_OWN_NAME] = "this machine's own name needs a rule that names it",
+    [REASON_OWN_TIMEOUT] = "the program's own time-out came",
+    [REASON_SHARED_SOCKET] = "a signal or another process watches this socket",
+    [REASON_NOT_READY] = "the server is not ready, and the opening cannot be sent again",
+    [REASON_LEARNT_TIMEOUT] =
+        "the program's own time-out, seen on an earlier call, is about to come",
+    [REASON_LEARNT_STAND_IN] = "the program was seen to fail over to a destination that is up",
+    [REASON_HOST_LIST] = "another host of the program's host list is up",
+    [REASON_POOL] = "another member of its pool is up (failover=pool)",
+    [REASON_TRIAL] = "one call was let fail, to see whether the program fails over",
+    [REASON_EVENT_LOOP] = "this thread runs the event loop of a process that serves",
+    [REASON_ANOTHER_LOOKUP] = "this process serves, and another thread already waits in a lookup",
 };
 
 const char *reason_text(enum reason reason)

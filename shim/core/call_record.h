@@ -10,6 +10,8 @@ struct call {
     struct retry retry;
     const struct program *program; /* NULL for this process's own */
     uint64_t health_key;           /* 0 for the destination's key */
+    uint64_t name_hint;            /* known_names_hint, in the thread that called connect */
+    uintptr_t thread;              /* tells that thread from the program's others */
 
     struct count_row *row;
     unsigned generation;

@@ -97,3 +97,11 @@ bool failover_twin_listens(const struct destination *destination)
     return address_equals(&destination->address, &loopback) &&
            loopback_listens(!ipv4, destination->port) && !loopback_listens(ipv4, destination->port);
 }
+
+void stand_ins_note_connect(const struct destination *destination, uintptr_t thread,
+                            int64_t stopwatch)
+{
+    (void)destination;
+    (void)thread;
+    (void)stopwatch;
+}

@@ -3,6 +3,10 @@
 
 #include "policy/names.h"
 
+/* For every TCP connect, as it begins. It takes no lock and makes no system call. */
+void stand_ins_note_connect(const struct destination *destination, uintptr_t thread,
+                            int64_t stopwatch);
+
 /* Whether the host has a route to any of them. Nothing is sent. */
 bool failover_has_route(const struct later_addresses *later);
 
