@@ -3,13 +3,13 @@
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/message.h"
+#include "cli/common/target.h"
 #include "cli/common/validation.h"
 #include "policy/retry.h"
 #include "shim/core/process.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,44 +121,6 @@ static const struct usage usage = {
                                      {0}},
     .settings = SETTINGS_TAKEN,
 };
-
-/* Leaves HOST or HOST:PORT of a URL, and returns its scheme's port or 0. */
-static uint16_t strip_url(struct span *text)
-{
-    const char *slashes = memmem(text->start, text->length, "://", strlen("://"));
-    if (!slashes)
-        return 0;
-    char scheme[32] = "";
-    span_copy((struct span){text->start, (size_t)(slashes - text->start)}, scheme, sizeof scheme);
-    const char *host = slashes + strlen("://");
-    *text = (struct span){host, strcspn(host, "/?#")};
-    const char *at = memrchr(host, '@', text->length);
-    *text = span_from(*text, at ? (size_t)(at + 1 - host) : 0);
-    const struct servent *service = getservbyname(scheme, "tcp");
-    return service ? ntohs((uint16_t)service->s_port) : 0;
-}
-
-static bool parse_destination(struct span text, struct destination *destination)
-{
-    destination_init(destination, CALL_CONNECT);
-    destination->is_unix =
-        span_take_prefix(&text, "unix:") || (text.length && text.start[0] == '/');
-    if (destination->is_unix)
-        return text.length > 0 && span_copy(text, destination->name, sizeof destination->name);
-    uint16_t usual_port = strip_url(&text);
-    struct span host;
-    if (text.length == 0 || !split_host_port(text, &host, &destination->port))
-        return false;
-    destination->port = destination->port ? destination->port : usual_port;
-    if (span_take_prefix(&host, "[") && !span_take_suffix(&host, "]"))
-        return false;
-    destination->has_address = address_parse(host, &destination->address);
-    if (destination->has_address)
-        return true;
-    destination_set_name(destination, host);
-    const char *name = destination->name;
-    return !strpbrk(name, " /:*=,") && (!name[0] || name[strspn(name, "0123456789.")]);
-}
 
 static void print_rule(const struct rules *rules, const struct rule *rule)
 {
@@ -301,12 +263,13 @@ static void explain_call(struct destination destination, enum call_kind kind, bo
 int command_explain(int argc, char **argv)
 {
     const char *given = *flags_parse(&usage, argc, argv);
-    struct destination destination;
-    if (!parse_destination(span_unquote(span_of(given)), &destination))
+    struct target target;
+    if (!target_parse(given, &target))
         errx(EXIT_USAGE,
              "%s is not a destination such as db:5432, 10.0.0.1:80, [::1]:80 or "
              "unix:/run/db",
              QUOTED(given));
+    const struct destination destination = target.destination;
     int faults = load_settings(MISSING_CONFIG_IS_A_FAULT);
     explain_call(destination, only_call ? flags_choose("call", CALLS, only_call) : CALL_CONNECT,
                  true);

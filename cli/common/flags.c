@@ -151,6 +151,8 @@ static void take(struct flag *flag, const char *value)
 {
     if (flag->key)
         set_variable(flag, value ? value : "1");
+    else if (flag->was_given && value && strstr(flag->operand, "..."))
+        *flag->value = formatted("%s\n%s", *flag->value, value);
     else if (flag->was_given && value)
         errx(fault_status, "--%s is given twice", flag->name);
     else

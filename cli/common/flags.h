@@ -10,7 +10,9 @@ struct own_flag {
     const char *name;
     const char *operand; /* a placeholder, or words separated by |; NULL if it takes none */
     const char *help;
-    const char **value; /* gets the operand, or "" */
+    /* Gets the operand, or "". After a placeholder that ends in ... it gets them all, a line each.
+     */
+    const char **value;
 };
 
 enum setting_flags {

@@ -64,6 +64,8 @@ void destination_set_name(struct destination *destination, struct span name)
 
 void destination_format(struct text *text, const struct destination *destination)
 {
+    if (destination->is_accepted)
+        text_add(text, "listen:");
     if (destination->is_unix)
         text_add(text, "unix:");
     if (destination->name[0])
@@ -84,6 +86,6 @@ uint64_t destination_key(const struct destination *destination)
     uint64_t host = destination->name[0] ? hash_span(span_of(destination->name))
                                          : address_hash(&destination->address);
     uint64_t rest = destination->port | call_kinds[destination->kind].stored_number << 16 |
-                    destination->is_unix << 20;
+                    destination->is_unix << 20 | destination->is_accepted << 21;
     return hash_mix(host, rest) | UINT64_C(1) << 63;
 }

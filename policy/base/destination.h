@@ -42,6 +42,7 @@ struct destination {
     enum call_kind kind;
     bool has_address;
     bool is_unix;
+    bool is_accepted; /* a connection that the program accepted; the address is its own end's */
     uint16_t port;
     struct address address;
     char name[NAME_SIZE]; /* a host name in lower case, a unix path ("@" if abstract), or "" */

@@ -15,7 +15,7 @@ struct variable_name {
 void environment_init(struct environment *environment)
 {
     *environment = (struct environment){
-        .options = {.seed = UNLIMITED, .log_level = LOG_LEVEL_WARN},
+        .options = {.reload_ns = 500 * MILLISECOND, .seed = UNLIMITED, .log_level = LOG_LEVEL_WARN},
     };
 }
 

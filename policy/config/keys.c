@@ -54,6 +54,7 @@ const struct key option_keys[OPTION_KEY_COUNT] = {
     {"rules", VALUE_TEXT, OPTION(rules), "", "retry rules, separated by ;"},
     {"chaos", VALUE_TEXT, OPTION(chaos), "", "fault rules, separated by ;"},
     {"config", VALUE_PATH, OPTION(config), "", "a file of rules, followed live"},
+    {"reload", VALUE_DURATION, OPTION(reload_ns), "", "how often that file is looked at"},
     {"seed", VALUE_WHOLE, OPTION(seed), "", "make jitter and faults repeat"},
     {"disable", VALUE_SWITCH, OPTION(disable), "", "only forward calls"},
     {"log", VALUE_PATH, OPTION(log), "", "stderr, syslog or a file"},

@@ -26,6 +26,7 @@ struct options {
     struct span rules;
     struct span chaos;
     struct span config;
+    int64_t reload_ns;
     int64_t seed; /* UNLIMITED if none was given */
     int64_t disable;
     struct span log;
@@ -38,7 +39,7 @@ struct options {
 };
 
 enum {
-    OPTION_KEY_COUNT = 12
+    OPTION_KEY_COUNT = 13
 };
 
 extern const struct key policy_keys[POLICY_KEY_COUNT]; /* fields of struct policy */

@@ -1,8 +1,9 @@
 #include "policy/config/rule.h"
 
+#include "policy/base/glob.h"
 #include "policy/base/number.h"
+#include "policy/base/url.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 static bool parse_port(struct span text, uint16_t *port)
@@ -62,7 +63,7 @@ static bool parse_name(char *text, struct span host, struct pattern *pattern)
 {
     span_take_suffix(&host, ".");
     for (size_t i = 0; i < host.length; i++)
-        text[i] = ascii_lower(text[i]);
+        text[i] = ascii_lower(host.start[i]);
     text[host.length] = '\0';
     pattern->type = PATTERN_NAME;
     pattern->glob = text;
@@ -74,22 +75,18 @@ bool pattern_parse(char *text, size_t length, struct pattern *pattern)
     struct span rest = {text, length};
     struct span host;
     *pattern = (struct pattern){.type = PATTERN_ANY_HOST};
-    if (span_take_prefix(&rest, "unix:")) {
+    if (url_take_unix_prefix(&rest)) {
         text[length] = '\0';
         pattern->type = PATTERN_UNIX;
-        /* As a URL, /run/db is unix:///run/db. */
-        pattern->glob = rest.start + (strncmp(rest.start, "///", 3) == 0 ? 2 : 0);
+        pattern->glob = rest.start;
         return rest.length > 0 && rest.length < NAME_SIZE;
     }
-    if (length == 0 || !split_host_port(rest, &host, &pattern->port))
+    struct url url = url_split(rest);
+    if (url.host_port.length == 0 || !split_host_port(url.host_port, &host, &pattern->port))
         return false;
+    pattern->port = pattern->port ? pattern->port : url.usual_port;
     return host.length == 0 || span_is(host, "*") || parse_block(host, pattern) ||
            parse_name(text, host, pattern);
-}
-
-bool glob_matches(const char *glob, const char *string)
-{
-    return fnmatch(glob, string, 0) == 0;
 }
 
 /* People write 10.0.0.* for a block, so a glob that starts with a digit is tried on addresses. */
@@ -107,13 +104,14 @@ static bool name_matches(const char *glob, const struct destination *destination
 
 bool pattern_can_match_lookup(const struct pattern *pattern)
 {
-    return pattern->type == PATTERN_NAME ||
-           (pattern->type == PATTERN_ANY_HOST && pattern->port == 0);
+    return !pattern->is_local && (pattern->type == PATTERN_NAME ||
+                                  (pattern->type == PATTERN_ANY_HOST && pattern->port == 0));
 }
 
 enum match pattern_match(const struct pattern *pattern, const struct destination *destination)
 {
-    if (destination->is_unix != (pattern->type == PATTERN_UNIX))
+    if (destination->is_unix != (pattern->type == PATTERN_UNIX) ||
+        destination->is_accepted != pattern->is_local)
         return MATCH_NONE;
     /* A lookup has no port: db:5432 covers the lookup of db, but :5432 not every lookup. */
     bool ignores_port = destination->kind == CALL_GETADDRINFO && pattern->type == PATTERN_NAME;
@@ -149,7 +147,8 @@ enum match rule_match(const struct rule *rule, const struct destination *destina
         (rule->programs && !program_matches(rule->programs, program)))
         return MATCH_NONE;
     /* Programs probe unix paths expecting failure, so only a fault that names one strikes it. */
-    bool needs_naming = rule->is_fault && destination->is_unix && destination->kind == CALL_CONNECT;
+    bool needs_naming = destination->is_accepted || (rule->is_fault && destination->is_unix &&
+                                                     destination->kind == CALL_CONNECT);
     enum match closest = rule->pattern_count == 0 && !needs_naming ? MATCH_BROAD : MATCH_NONE;
     for (size_t i = 0; i < rule->pattern_count; i++) {
         enum match match = pattern_match(&rule->patterns[i], destination);
@@ -157,6 +156,14 @@ enum match rule_match(const struct rule *rule, const struct destination *destina
             closest = match;
     }
     return closest;
+}
+
+bool rule_listens(const struct rule *rule)
+{
+    for (size_t i = 0; i < rule->pattern_count; i++)
+        if (rule->patterns[i].is_local)
+            return true;
+    return false;
 }
 
 void rules_carry_counts(const struct rules *from, struct rules *to)

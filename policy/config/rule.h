@@ -16,6 +16,7 @@ struct pattern {
     enum pattern_type type;
     uint16_t port; /* 0 for any */
     uint8_t prefix_bits;
+    bool is_local; /* from `listen`: it picks accepted connections, and no others */
     struct address block;
     const char *glob;
 };
@@ -36,8 +37,6 @@ bool pattern_can_match_lookup(const struct pattern *pattern);
 
 /* Splits HOST:PORT, [V6]:PORT or :PORT. A bare IPv6 address has no port. 0 means none. */
 bool split_host_port(struct span text, struct span *host, uint16_t *port);
-
-bool glob_matches(const char *glob, const char *string);
 
 /* A program answers to two names, because python3 is a link to python3.11. Either may be "". */
 struct program {
@@ -70,6 +69,9 @@ struct rules {
 
 enum match rule_match(const struct rule *rule, const struct destination *destination,
                       const struct program *program);
+
+/* It has `listen`. */
+bool rule_listens(const struct rule *rule);
 
 /* Lets fault rules that a reload left unchanged count on, so that `first=3` stays three. */
 void rules_carry_counts(const struct rules *from, struct rules *to);

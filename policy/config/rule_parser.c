@@ -1,5 +1,6 @@
 #include "policy/config/rule_parser.h"
 
+#include "policy/base/url.h"
 #include "policy/config/keys.h"
 
 #include <string.h>
@@ -189,20 +190,41 @@ static char *keep_string(struct parser *parser, struct span span)
     return string;
 }
 
-/* A second `to` adds to the first: the rule's patterns lie side by side. */
-static bool parse_patterns(struct parser *parser, struct span list, struct rule *rule)
+/* A server writes 0.0.0.0 or [::] for every address, and no connection has either as its own. */
+static bool make_local(struct pattern *pattern)
 {
-    for (struct span item; span_next(&list, ',', &item); rule->pattern_count++)
-        if (!pattern_parse(keep_string(parser, item), item.length, parser->free_patterns++))
-            return complain_about(parser, "to: ", item,
-                                  " is not valid: expected a name, a glob, an address or a block, "
-                                  "each with an optional :PORT, or :PORT alone, or unix:PATH");
+    pattern->is_local = true;
+    if (pattern->type == PATTERN_BLOCK && pattern->prefix_bits == 128 &&
+        address_is_unspecified(&pattern->block))
+        pattern->type = PATTERN_ANY_HOST;
+    return pattern->type != PATTERN_NAME || ascii_is_digit(pattern->glob[0]);
+}
+
+/* A second `to` or `listen` adds to the first: the rule's patterns lie side by side. */
+static bool parse_patterns(struct parser *parser, struct span list, bool is_local,
+                           struct rule *rule)
+{
+    for (struct span item; span_next(&list, ',', &item); rule->pattern_count++) {
+        struct pattern *pattern = parser->free_patterns++;
+        bool is_valid = pattern_parse(keep_string(parser, item), item.length, pattern);
+        if (is_local && !(is_valid && make_local(pattern)))
+            return complain_about(parser, "listen: ", item,
+                                  " is not valid: expected :PORT, an address or a block with an "
+                                  "optional :PORT, or unix:PATH");
+        /* A URL's password stays out of the log. */
+        if (!is_valid)
+            return complain_about(
+                parser, "to: ", span_has(item, '@') ? url_split(item).host_port : item,
+                " is not valid: expected a name, a glob, an address or a block, "
+                "each with an optional :PORT, or :PORT alone, a URL or unix:PATH");
+    }
     return true;
 }
 
 static bool parse_call(struct span name, struct rule *rule)
 {
-    for (enum call_kind kind = 0; kind < RETRIED_KIND_COUNT; kind++)
+    for (enum call_kind kind = 0; kind < (rule->is_fault ? CALL_KIND_COUNT : RETRIED_KIND_COUNT);
+         kind++)
         if (span_is(name, call_kind_name(kind))) {
             rule->calls |= call_kind_bit(kind);
             return true;
@@ -216,7 +238,9 @@ static bool parse_calls(struct parser *parser, struct span list, struct rule *ru
     for (struct span item; span_next(&list, ',', &item);)
         if (!parse_call(item, rule))
             return complain_about(parser, "call: ", item,
-                                  " is not valid: expected connect, getaddrinfo or send");
+                                  rule->is_fault
+                                      ? " is not valid: expected connect, getaddrinfo, send or recv"
+                                      : " is not valid: expected connect, getaddrinfo or send");
     return true;
 }
 
@@ -252,7 +276,7 @@ static bool complain_of_unknown_key(struct parser *parser, struct span name, boo
         text_printf(text, "; did you mean %s?", meant->name);
         return end_complaint(parser, "");
     }
-    text_add(text, "; those are to, call, program");
+    text_printf(text, "; those are to, %scall, program", in_fault ? "listen, " : "");
     for (size_t i = 0; i < count; i++)
         text_printf(text, ", %s", table[i].name);
     return end_complaint(parser, "");
@@ -294,7 +318,9 @@ static bool parse_word(struct parser *parser, struct span *rest, struct rule *ru
         return complain_about(parser, "expected key=value at ", word,
                               rule_has_quote(word) ? "; quotes go around a whole value" : "");
     if (span_is(name, "to"))
-        return parse_patterns(parser, value, rule);
+        return parse_patterns(parser, value, false, rule);
+    if (span_is(name, "listen") && rule->is_fault)
+        return parse_patterns(parser, value, true, rule);
     if (span_is(name, "call"))
         return parse_calls(parser, value, rule);
     if (span_is(name, "program"))

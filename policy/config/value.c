@@ -41,6 +41,29 @@ static bool parse_chance(struct span text, int64_t *chance)
     return number_parse_decimal(span_trim(text), scale, chance) && *chance <= MILLIONTHS;
 }
 
+/* Letter case is ignored as everywhere, so 1Mb is a megabyte; bits are spelt out, as in 8Mbit. */
+static bool parse_bytes(struct span text, int64_t *bytes)
+{
+    static const struct {
+        char name[6];
+        int32_t bytes;
+    } units[] = {
+        {"kB", 1000},     {"MB", 1000000},   {"GB", 1000000000}, {"k", 1000},
+        {"M", 1000000},   {"G", 1000000000}, {"KiB", 1 << 10},   {"MiB", 1 << 20},
+        {"GiB", 1 << 30}, {"kbit", 125},     {"Mbit", 125000},   {"Gbit", 125000000},
+    };
+    for (size_t i = 0; i < sizeof units / sizeof units[0]; i++)
+        if (span_take_suffix(&text, units[i].name)) {
+            /* The scale must be a power of ten, which 1024 is not. */
+            bool is_number = number_parse_decimal(span_trim(text), 1000, bytes);
+            int64_t thousandths = capped_product(*bytes, units[i].bytes);
+            *bytes = thousandths / 1000;
+            return is_number && thousandths != UNLIMITED;
+        }
+    span_take_suffix(&text, "B");
+    return number_parse_whole(span_trim(text), bytes);
+}
+
 static bool parse_delays(struct span text, struct delays *delays)
 {
     *delays = (struct delays){0};
@@ -98,6 +121,11 @@ static bool parse_as(const struct key *key, struct span text, union value *value
         return duration_parse(text, &value->number);
     case VALUE_INTERVAL:
         return duration_parse(text, &value->number) && value->number > 0;
+    case VALUE_BYTES:
+        return parse_bytes(text, &value->number);
+    case VALUE_BANDWIDTH:
+        span_take_suffix(&text, "/s");
+        return parse_bytes(text, &value->number) && value->number > 0;
     case VALUE_FACTOR:
         return number_parse_decimal(text, MILLIONTHS, &value->number) &&
                value->number >= MILLIONTHS;
@@ -205,6 +233,8 @@ static const char descriptions[][96] = {
     [VALUE_COUNT] = "a whole number from 1",
     [VALUE_DURATION] = "a duration such as 250ms, 1.5s or 1m30s",
     [VALUE_INTERVAL] = "a duration above 0, such as 250ms or 1.5s",
+    [VALUE_BYTES] = "a size such as 50000, 500kB or 64KiB",
+    [VALUE_BANDWIDTH] = "bytes a second, above 0, such as 500kB or 8Mbit",
     [VALUE_FACTOR] = "a number from 1, such as 1.5",
     [VALUE_CHANCE] = "a share such as 30% or 0.3",
     [VALUE_DELAYS] = "a duration such as 250ms, or up to 16 as in 100ms,1s,5s",

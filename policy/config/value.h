@@ -4,20 +4,22 @@
 #include "policy/base/text.h"
 
 enum value_type {
-    VALUE_WORD,     /* an int64_t: the index of one of the words */
-    VALUE_SWITCH,   /* an int64_t, 0 or 1 */
-    VALUE_WHOLE,    /* an int64_t from 0 */
-    VALUE_COUNT,    /* an int64_t from 1; UNLIMITED for any of the words */
-    VALUE_DURATION, /* an int64_t from 0; UNLIMITED for any of the words */
-    VALUE_INTERVAL, /* the same, but above 0 */
-    VALUE_FACTOR,   /* an int64_t in millionths, from 1 */
-    VALUE_CHANCE,   /* an int64_t in millionths, up to 1 */
-    VALUE_DELAYS,   /* a struct delays */
-    VALUE_RANGE,    /* a struct duration_range */
-    VALUE_ERRORS,   /* a struct error_edit */
-    VALUE_FAILURES, /* a struct failures */
-    VALUE_READY,    /* a struct readiness; the words are its first modes */
-    VALUE_PATH,     /* a struct span into the text that was parsed, as are the next two */
+    VALUE_WORD,      /* an int64_t: the index of one of the words */
+    VALUE_SWITCH,    /* an int64_t, 0 or 1 */
+    VALUE_WHOLE,     /* an int64_t from 0 */
+    VALUE_COUNT,     /* an int64_t from 1; UNLIMITED for any of the words */
+    VALUE_DURATION,  /* an int64_t from 0; UNLIMITED for any of the words */
+    VALUE_INTERVAL,  /* the same, but above 0 */
+    VALUE_BYTES,     /* an int64_t from 0 */
+    VALUE_BANDWIDTH, /* an int64_t in bytes a second, above 0 */
+    VALUE_FACTOR,    /* an int64_t in millionths, from 1 */
+    VALUE_CHANCE,    /* an int64_t in millionths, up to 1 */
+    VALUE_DELAYS,    /* a struct delays */
+    VALUE_RANGE,     /* a struct duration_range */
+    VALUE_ERRORS,    /* a struct error_edit */
+    VALUE_FAILURES,  /* a struct failures */
+    VALUE_READY,     /* a struct readiness; the words are its first modes */
+    VALUE_PATH,      /* a struct span into the text that was parsed, as are the next two */
     VALUE_REPORT,
     VALUE_TEXT,
 };

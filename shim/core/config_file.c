@@ -2,12 +2,16 @@
 
 #include "policy/base/hash.h"
 #include "policy/config/rule_parser.h"
+#include "shim/os/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#define LONGEST_TICK_NS (50 * MILLISECOND)
 
 struct refresh {
     struct config_file *file;
@@ -127,7 +131,8 @@ enum config_change config_file_refresh(struct config_file *file, struct rules *p
     if (is_same && file->is_settled)
         return CONFIG_UNCHANGED;
     /* A second edit within one tick of the file system's clock shows only in the content. */
-    file->is_settled = is_same;
+    file->is_settled =
+        is_same && llabs(clock_wall_ns() - (int64_t)status.changed_ns) > LONGEST_TICK_NS;
     file->status = status;
     return load(&refresh, (size_t)status.size);
 }

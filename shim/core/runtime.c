@@ -14,8 +14,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define CONFIG_CHECK_INTERVAL_NS (500 * MILLISECOND)
-
 static struct {
     char lines[4096]; /* each terminated */
     size_t length;
@@ -100,7 +98,7 @@ void runtime_do_due_chores(void)
             follow_config();
         else
             slow_path_review_settings(false);
-        chores_due = stopwatch_start() + CONFIG_CHECK_INTERVAL_NS;
+        chores_due = capped_sum(stopwatch_start(), settings.environment.options.reload_ns);
     }
     lock_leave();
 }

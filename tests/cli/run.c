@@ -57,6 +57,7 @@ static const char *sample_for(const struct key *key)
         [VALUE_WHOLE] = "7",     [VALUE_COUNT] = "7",  [VALUE_DURATION] = "7s",
         [VALUE_INTERVAL] = "7s", [VALUE_FACTOR] = "7", [VALUE_DELAYS] = "7ms,1s",
         [VALUE_ERRORS] = "any",  [VALUE_PATH] = "/p",  [VALUE_REPORT] = "/r.csv",
+        [VALUE_READY] = "redis",
     };
     if (key->type == VALUE_TEXT)
         return strcmp(key->name, "chaos") == 0 ? "fail=EIO" : "attempts=7";
@@ -86,7 +87,7 @@ SANDBOXED_TEST(every_variable_has_a_flag)
         expect_flag_for(&option_keys[i], NULL);
     for (int i = 0; i < POLICY_KEY_COUNT; i++) {
         expect_flag_for(&policy_keys[i], NULL);
-        for (enum call_kind kind = 0; kind < CALL_KIND_COUNT; kind++)
+        for (enum call_kind kind = 0; kind < RETRIED_KIND_COUNT; kind++)
             expect_flag_for(&policy_keys[i], call_kind_name(kind));
     }
 }

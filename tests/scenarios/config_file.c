@@ -94,6 +94,27 @@ SCENARIO(faults_switch_on_and_off_live, "RETRY_CONFIG=" FILE_NAME " RETRY_ATTEMP
     MUST(dial(LOOPBACK, PORT));
 }
 
+SCENARIO(with_no_reload_interval_the_very_next_call_obeys,
+         "RETRY_CONFIG=" FILE_NAME " RETRY_ATTEMPTS=1 RETRY_RELOAD=0")
+{
+    listen_on(LOOPBACK, PORT);
+    for (int i = 0; i < 50; i++) {
+        replace_file("chaos fail=ENETDOWN\n");
+        for (int call = 0; call < 3; call++)
+            EXPECT_ERRNO(dial(LOOPBACK, PORT), ENETDOWN);
+        write_file(FILE_NAME, "chaos fail=ENETRESET");
+        EXPECT_ERRNO(dial(LOOPBACK, PORT), ENETRESET);
+    }
+}
+
+SCENARIO(long_reload_interval_keeps_the_old_rules, FOLLOWING " RETRY_RELOAD=1h")
+{
+    replace_file("retry attempts=3\n");
+    EXPECT_EQ(attempts_to(LOOPBACK, PORT), 3);
+    replace_file("retry attempts=4\n");
+    EXPECT_EQ(attempts_a_second_later(), 3);
+}
+
 #define UNUSABLE(id, command, cause)               \
     SCENARIO(id, FOLLOWING)                        \
     {                                              \

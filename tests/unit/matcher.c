@@ -133,3 +133,40 @@ TEST(block_holds_exactly_the_addresses_that_share_its_prefix)
         EXPECT_EQ(address_in_block(&other, &block, prefix_bits), flipped >= prefix_bits);
     }
 }
+
+TEST(url_stands_for_its_host_and_port)
+{
+    static const struct match_case cases[] = {
+        {"to=http://DB/health?a=b", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=https://db", "db@10.0.0.1:80", MATCH_NONE},
+        {"to=https://db:80/", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=postgresql+psycopg2://app:p@ss@db/app", "db@10.0.0.1:5432", MATCH_NAMED},
+        {"to=jdbc:mysql://10.0.0.1/app", "10.0.0.1:3306", MATCH_ADDRESS},
+        {"to=redis://[::1]", "[::1]:6379", MATCH_ADDRESS},
+        {"to=tcp://db", "db@10.0.0.1:7", MATCH_NAMED},
+        {"to=https://*.test", "db.test@10.0.0.1:443", MATCH_NAMED},
+    };
+    expect_matches(CALL_CONNECT, cases, COUNT_OF(cases));
+}
+
+static bool strikes(const char *selectors, const char *description, bool is_accepted)
+{
+    struct destination destination = destination_from(CALL_RECV, description);
+    destination.is_accepted = is_accepted;
+    return rule_match(sound_rules(SYNTAX_CHAOS, text("call=recv fail=EIO %s", selectors)).each,
+                      &destination, &test_program) != MATCH_NONE;
+}
+
+TEST(only_listen_picks_accepted_connections)
+{
+    EXPECT(strikes("listen=:80", "10.0.0.1:80", true));
+    EXPECT(strikes("listen=0.0.0.0:80", "10.0.0.1:80", true));
+    EXPECT(strikes("listen=[::]:80", "10.0.0.1:80", true));
+    EXPECT(strikes("listen=unix:/run/app", "unix:/run/app", true));
+    EXPECT(!strikes("listen=:81", "10.0.0.1:80", true));
+    EXPECT(!strikes("listen=10.0.0.2:80", "10.0.0.1:80", true));
+    EXPECT(!strikes("listen=:80", "10.0.0.1:80", false));
+    EXPECT(!strikes("to=:80", "10.0.0.1:80", true));
+    EXPECT(!strikes("", "10.0.0.1:80", true));
+    EXPECT(strikes("listen=:81 to=:80", "10.0.0.1:80", false));
+}

@@ -48,6 +48,8 @@ TEST(mistakes_in_a_rule_are_named)
         {"fail=EIO", "'fail' is not a key of a retry rule"},
         {"db rate=1", "expected key=value at 'db rate=1'"},
         {"deadline=1m 30s", "expected key=value at '30s'"},
+        {"call=recv", "expected connect, getaddrinfo or send"},
+        {"listen=:80 rate=1", "'listen' is not a key of a retry rule"},
         {"call=dns", "expected connect, getaddrinfo or send"},
         {"program=/usr/bin/curl", "without a path"},
         {"program= attempts=1", "program: 'attempts=1' is not valid"},
@@ -67,7 +69,7 @@ TEST(pattern_that_could_never_match_is_refused)
 {
     static const char *const patterns[] = {
         "",           "5432",      "10.0.0",       "10.0.0.256", "10.0.0.1-9", "10.0.0.0/33",
-        "::/129",     "db:",       "db:0",         "db:65536",   "db:http",    "http://db",
+        "::/129",     "db:",       "db:0",         "db:65536",   "db:http",    "http://",
         "/run/db",    "unix:",     ".example.com", "!db",        "db,",        "fe80::1%eth0",
         "10.0.0.0/x", "d\xc3\xa9",
     };

@@ -86,6 +86,26 @@ TEST(bad_value_changes_nothing_and_is_explained)
     expect_refusal("log", text("%04096d", 0), "under 4096 bytes");
 }
 
+static int64_t size_of(enum value_type type, const char *typed)
+{
+    int64_t bytes = -1;
+    value_parse(&(struct key){.type = type, .size = sizeof bytes}, span_of(typed), &bytes);
+    return bytes;
+}
+
+TEST(sizes_are_decimal_or_binary_as_their_unit_says)
+{
+    EXPECT_EQ(size_of(VALUE_BYTES, "0"), 0);
+    EXPECT_EQ(size_of(VALUE_BYTES, "50000"), 50000);
+    EXPECT_EQ(size_of(VALUE_BYTES, "500kB"), 500000);
+    EXPECT_EQ(size_of(VALUE_BYTES, "1.5 mb"), 1500000);
+    EXPECT_EQ(size_of(VALUE_BYTES, "1.25KiB"), 1280);
+    EXPECT_EQ(size_of(VALUE_BYTES, "1.5"), -1);
+    EXPECT_EQ(size_of(VALUE_BYTES, "99999999999GB"), -1);
+    EXPECT_EQ(size_of(VALUE_BANDWIDTH, "8Mbit/s"), 1000000);
+    EXPECT_EQ(size_of(VALUE_BANDWIDTH, "0"), -1);
+}
+
 static bool takes_list(const char *name, const char *item, int count)
 {
     union record record;
