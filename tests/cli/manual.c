@@ -1,5 +1,5 @@
 /* Help, man pages and completion, held to the tables of settings. */
-#include "tests/cli/shell.h"
+#include "tests/cli/command_line.h"
 
 #include "policy/config/keys.h"
 
@@ -67,6 +67,47 @@ SANDBOXED_TEST(command_page_has_every_flag)
                  output_of(text("retryshim %s --help | awk '/^  --/ {print $1}'", subcommands[i])));
         for (char *flag = strtok(flags, "\n"); flag; flag = strtok(NULL, "\n"))
             EXPECT_CONTAINS(manual, flag);
+    }
+}
+
+static const char *sample_for(const struct key *key)
+{
+    static const char *const samples[] = {
+        [VALUE_WHOLE] = "7",     [VALUE_COUNT] = "7",  [VALUE_DURATION] = "7s",
+        [VALUE_INTERVAL] = "7s", [VALUE_FACTOR] = "7", [VALUE_DELAYS] = "7ms,1s",
+        [VALUE_ERRORS] = "any",  [VALUE_PATH] = "/p",  [VALUE_REPORT] = "/r.csv",
+        [VALUE_READY] = "redis",
+    };
+    if (key->type == VALUE_TEXT)
+        return strcmp(key->name, "chaos") == 0 ? "fail=EIO" : "attempts=7";
+    return key->type == VALUE_WORD ? strrchr(key->words, '|') + 1 : samples[key->type];
+}
+
+static void expect_flag_for(const struct key *key, const char *call)
+{
+    char variable[64];
+    struct text name = text_in(variable, sizeof variable);
+    key_format_variable(&name, key, call);
+    char *flag = text("%s", variable + strlen("RETRY_"));
+    for (char *at = flag; *at; at++)
+        *at = (char)(*at == '_' ? '-' : ascii_lower(*at));
+    bool is_switch = key->type == VALUE_SWITCH;
+    const char *value = is_switch ? "1" : sample_for(key);
+    EXPECT_QUIET(
+        text("retryshim run --exec --%s %s printenv %s", flag, is_switch ? "" : value, variable),
+        text("%s\n", value));
+    if (!call)
+        EXPECT_CONTAINS(output_of("retryshim run --help"), text("  --%s ", flag));
+}
+
+SANDBOXED_TEST(every_variable_has_a_flag)
+{
+    for (int i = 0; i < OPTION_KEY_COUNT; i++)
+        expect_flag_for(&option_keys[i], NULL);
+    for (int i = 0; i < POLICY_KEY_COUNT; i++) {
+        expect_flag_for(&policy_keys[i], NULL);
+        for (enum call_kind kind = 0; kind < RETRIED_KIND_COUNT; kind++)
+            expect_flag_for(&policy_keys[i], call_kind_name(kind));
     }
 }
 

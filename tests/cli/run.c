@@ -1,8 +1,6 @@
 /* retryshim run: its settings, its table and --expect. */
 #include "tests/cli/shell.h"
 
-#include "policy/config/keys.h"
-
 #define ONE_FAULT "--chaos 'fail=ECONNREFUSED first=1' "
 #define NO_TEMPORARY_FILES "! ls -d retryshim.* 2>/dev/null"
 
@@ -49,47 +47,6 @@ SANDBOXED_TEST(table_goes_where_the_log_goes)
     start_server((struct server_plan){0});
     EXPECT_QUIET("retryshim run --log log " ONE_FAULT KNOCK, "");
     EXPECT_EQ(count_occurrences(read_file("log"), "statistics"), 1);
-}
-
-static const char *sample_for(const struct key *key)
-{
-    static const char *const samples[] = {
-        [VALUE_WHOLE] = "7",     [VALUE_COUNT] = "7",  [VALUE_DURATION] = "7s",
-        [VALUE_INTERVAL] = "7s", [VALUE_FACTOR] = "7", [VALUE_DELAYS] = "7ms,1s",
-        [VALUE_ERRORS] = "any",  [VALUE_PATH] = "/p",  [VALUE_REPORT] = "/r.csv",
-        [VALUE_READY] = "redis",
-    };
-    if (key->type == VALUE_TEXT)
-        return strcmp(key->name, "chaos") == 0 ? "fail=EIO" : "attempts=7";
-    return key->type == VALUE_WORD ? strrchr(key->words, '|') + 1 : samples[key->type];
-}
-
-static void expect_flag_for(const struct key *key, const char *call)
-{
-    char variable[64];
-    struct text name = text_in(variable, sizeof variable);
-    key_format_variable(&name, key, call);
-    char *flag = text("%s", variable + strlen("RETRY_"));
-    for (char *at = flag; *at; at++)
-        *at = (char)(*at == '_' ? '-' : ascii_lower(*at));
-    bool is_switch = key->type == VALUE_SWITCH;
-    const char *value = is_switch ? "1" : sample_for(key);
-    EXPECT_QUIET(
-        text("retryshim run --exec --%s %s printenv %s", flag, is_switch ? "" : value, variable),
-        text("%s\n", value));
-    if (!call)
-        EXPECT_CONTAINS(output_of("retryshim run --help"), text("  --%s ", flag));
-}
-
-SANDBOXED_TEST(every_variable_has_a_flag)
-{
-    for (int i = 0; i < OPTION_KEY_COUNT; i++)
-        expect_flag_for(&option_keys[i], NULL);
-    for (int i = 0; i < POLICY_KEY_COUNT; i++) {
-        expect_flag_for(&policy_keys[i], NULL);
-        for (enum call_kind kind = 0; kind < RETRIED_KIND_COUNT; kind++)
-            expect_flag_for(&policy_keys[i], call_kind_name(kind));
-    }
 }
 
 SANDBOXED_TEST(flags_end_at_the_command_and_rules_add_up)
