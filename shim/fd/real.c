@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #define REAL_NAME(name) #name,
-static const char names[REAL_SYMBOL_COUNT][24] = {REAL_SYMBOLS(REAL_NAME)};
+static const char names[REAL_SYMBOL_COUNT][40] = {REAL_SYMBOLS(REAL_NAME)};
 
 void *_Atomic real_symbols[REAL_SYMBOL_COUNT];
 

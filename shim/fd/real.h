@@ -4,11 +4,14 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -27,17 +30,20 @@ typedef unsigned mmsg_flags;
 /* clang-format off */
 #define PORTABLE_SYMBOLS(X) \
     X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
+    X(listen) X(accept) X(accept4) X(getsockname) X(getpeername) X(sendfile) \
     X(getaddrinfo) X(gethostbyname) X(gethostbyname2) X(gethostbyname_r) X(gethostbyname2_r) \
     X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) \
     X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
     X(poll) X(ppoll) X(select) X(pselect) \
     X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
     X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
-    X(_exit) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve)
+    X(_exit) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) \
+    X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen)
 
 #ifdef __GLIBC__
 #define GLIBC_SYMBOLS(X) \
-    X(fcntl64) X(__poll_chk) X(__ppoll_chk) X(__read_chk) X(__recv_chk) X(__recvfrom_chk)
+    X(fcntl64) X(sendfile64) \
+    X(__poll_chk) X(__ppoll_chk) X(__read_chk) X(__recv_chk) X(__recvfrom_chk)
 #else
 #define GLIBC_SYMBOLS(X)
 #endif
