@@ -37,7 +37,8 @@ typedef unsigned mmsg_flags;
     X(poll) X(ppoll) X(select) X(pselect) \
     X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
     X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
-    X(_exit) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) \
+    X(_exit) X(quick_exit) X(daemon) \
+    X(execve) X(execveat) X(execv) X(execvp) X(execvpe) X(fexecve) \
     X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen)
 
 #ifdef __GLIBC__
@@ -68,6 +69,8 @@ enum real_symbol {
 /* NOLINTBEGIN(bugprone-reserved-identifier,readability-redundant-declaration) */
 int epoll_pwait2(int epoll_fd, struct epoll_event *events, int capacity,
                  const struct timespec *timeout, const sigset_t *mask);
+int execveat(int folder_fd, const char *path, char *const arguments[], char *const environment[],
+             int flags);
 #ifdef __GLIBC__
 int fcntl64(int fd, int command, ...);
 int __poll_chk(struct pollfd *entries, nfds_t count, int timeout_ms, size_t room);
