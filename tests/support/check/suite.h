@@ -5,7 +5,7 @@
  *     TEST(delay_doubles) { ck_assert_int_eq(...); }
  *     SANDBOXED_TEST(run_reaches_a_late_server) { ... run_command(...) ... }
  *
- * tests/tests.mk shows how to add a binary to `make test`.
+ * TEST_JOBS of them run at once, by default four for each core.
  */
 #pragma once
 
@@ -34,7 +34,6 @@ struct test {
     }                                                                                  \
     static void test_##id(__attribute__((unused)) int index)
 
-/* Tests of one suite must be added together. */
 void add_test(struct test test);
 /* Returns an exit status. It is all that main does, unless the binary defines its own. */
 int run_tests(void);
