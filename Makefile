@@ -1,42 +1,73 @@
+# Builds and installs the product. V=1 shows whole commands.
 VERSION = 0.1.0
 BUILD ?= build
 
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+
 CFLAGS ?= -O2 -g
+SECCOMP_LIBS ?= -lseccomp
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DRETRYSHIM_VERSION='"$(VERSION)"' $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) $(CFLAGS)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 POLICY_OBJECTS = $(call objects,policy/*.c policy/*/*.c)
-RUNTIME_OBJECTS = $(call objects,shim/os/*.c shim/core/*.c)
+CORE_OBJECTS = $(call objects,shim/os/*.c shim/core/*.c)
 SHIM_OBJECTS = $(call objects,shim/fd/*.c shim/wait/*.c shim/wrappers/*.c)
+CLI_OBJECTS = $(call objects,cli/*.c cli/*/*.c)
+
+# Begins a recipe: makes the target's folder, and prints one short line unless make is silent.
+IS_SILENT = $(findstring s,$(firstword -$(MAKEFLAGS)))
+step = $(if $(V),,@$(if $(IS_SILENT),,echo '  $(1) $(@:$(BUILD)/%=%)';)) mkdir -p $(@D);
+COMPILE = $(call step,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
+LINK = $(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+# A target that installs packages goes on in a second make, since the compiler may be among them.
+SECOND_MAKE = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc))
 
 # glibc before 2.34 keeps dlsym in libdl, and later ones drop the dependency unless told.
 GLIBC = $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - 2>&1 | grep -x '[0-9]*')
 LIBDL = $(if $(GLIBC),-Xlinker --no-as-needed -l:libdl.so.2,-ldl)
 
-.PHONY: all lib clean
-all: lib
+HAS_SECCOMP := $(shell $(CC) $(CPPFLAGS) -include seccomp.h -E -xc /dev/null >/dev/null 2>&1 && echo y)
+
+.PHONY: all lib command always clean install uninstall deb demo
+.DELETE_ON_ERROR:
+
+all: lib $(if $(HAS_SECCOMP),command)
+	@$(if $(HAS_SECCOMP),,echo 'Built the library only: the retryshim command needs seccomp.h' \
+		'(Debian: libseccomp-dev; Fedora: libseccomp-devel).')
 lib: $(BUILD)/libretryshim.so
+command: $(BUILD)/retryshim
+
+$(BUILD)/%.o: %.c
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+# The library
 
 # Binding at load keeps the dynamic linker, and its stack use, out of signal handlers.
-$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS) \
+$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS) \
 	$(if $(GLIBC),$(BUILD)/libdl-outline.so)
-	$(CC) $(ALL_CFLAGS) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections \
-		$(LDFLAGS) -o $@ $^ $(LIBDL)
+	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections $(LIBDL)
 
 # A versioned import names its file, which for these is libc since glibc 2.34, and an old loader
 # looks nowhere else. Linking against this outline leaves them without a version.
 $(BUILD)/libdl-outline.so:
-	@mkdir -p $(@D)
-	printf 'void %s(void) {}\n' dlopen dlsym dlerror | \
+	$(call step,LD) printf 'void %s(void) {}\n' dlopen dlsym dlerror | \
 		$(CC) $(CFLAGS) -shared -nostdlib -Wl,-soname,libdl.so.2 -o $@ -xc -
 
-$(SHIM_OBJECTS) $(RUNTIME_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
+$(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
 	-fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
 
 # On 32-bit machines these macros rename libc's functions, to names that an old glibc lacks, and
-# reshape the structures that the runtime hands straight to the kernel.
+# reshape the structures that the core hands straight to the kernel.
 $(BUILD)/shim/%.o $(BUILD)/policy/%.o: ALL_CFLAGS += -U_FILE_OFFSET_BITS -U_TIME_BITS
 $(BUILD)/cli/%.o: ALL_CFLAGS += -U_TIME_BITS
 
@@ -44,18 +75,63 @@ $(BUILD)/cli/%.o: ALL_CFLAGS += -U_TIME_BITS
 # that libc's prototypes rule out.
 $(SHIM_OBJECTS): ALL_CFLAGS += -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks -fno-plt
 
-$(BUILD)/%.o: %.c
+# The command
+
+$(BUILD)/retryshim: $(CLI_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS)
+	$(LINK) -Wl,-z,now,-z,relro,--gc-sections -pthread $(SECCOMP_LIBS) -lresolv -ldl
+
+# The command finds the library from its own place, so an installed tree can be moved. The stamp
+# changes only with that path, so installing under another PREFIX compiles nothing.
+LIBDIR_FROM_BINDIR = $(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
+$(BUILD)/cli/common/library.o lint/cli/common/library.c: ALL_CPPFLAGS += \
+	-DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
+$(BUILD)/cli/common/library.o: $(BUILD)/cli/libdir.stamp
+
+$(BUILD)/cli/libdir.stamp: always
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	@echo '$(LIBDIR_FROM_BINDIR)' | cmp -s - $@ || echo '$(LIBDIR_FROM_BINDIR)' >$@
 
-clean:
-	rm -rf $(BUILD)
+# Installing
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+# These run $(1) with the mode, the source and the destination of each installed file.
+define each_library_file
+$(call $(1),644,$(BUILD)/libretryshim.so,$(LIBDIR)/libretryshim.so)
+$(call $(1),644,shim/retryshim.h,$(INCLUDEDIR)/retryshim.h)
+$(call $(1),644,docs/libretryshim.7,$(MANDIR)/man7/libretryshim.7)
+endef
 
-include tests/tests.mk
-include tests/platforms.mk tests/hosts/hosts.mk
-include tests/unit/unit.mk tests/fuzz/fuzz.mk docs/examples/examples.mk
-include scripts/demo.mk scripts/lint.mk scripts/bench.mk
-include scripts/install.mk cli/cli.mk
-include tests/cli/cli.mk
+define each_command_file
+$(call $(1),755,$(BUILD)/retryshim,$(BINDIR)/retryshim)
+$(call $(1),644,docs/retryshim.1,$(MANDIR)/man1/retryshim.1)
+$(call $(1),644,cli/retryshim.bash,$(DATADIR)/bash-completion/completions/retryshim)
+endef
+
+# install(1) unlinks the old library first, so programs that have it mapped run on.
+install_file = install -D -m $(1) $(2) '$(DESTDIR)$(3)'
+remove_file = rm -f '$(DESTDIR)$(3)'
+
+# The dynamic linker finds a bare libretryshim.so in /usr/local/lib only through its cache.
+LDCONFIG ?= $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),,PATH="$$PATH:/sbin" ldconfig)
+
+install: all
+	$(call each_library_file,install_file)
+	$(if $(HAS_SECCOMP),$(call each_command_file,install_file))
+	-$(LDCONFIG)
+
+uninstall:
+	$(call each_library_file,remove_file)
+	$(call each_command_file,remove_file)
+	-$(LDCONFIG)
+
+deb:
+	@scripts/setup.sh deb
+	+@scripts/deb.sh '$(BUILD)' $(VERSION)
+
+demo:
+	@scripts/setup.sh demo
+	@$(MAKE) $(SECOND_MAKE) --silent lib
+	@scripts/demo.sh $(BUILD)/libretryshim.so
+
+# These two use what is defined above, and nothing of each other.
+include scripts/tools.mk tests/tests.mk
+-include $(wildcard $(addprefix $(BUILD)/,*/*.d */*/*.d tests/*/*/*.d))

@@ -3,37 +3,41 @@
 set -eu
 
 usage() {
-    echo "usage: $0 build|deb|demo|scenarios|test|platforms|checkers|cpython|bench|fuzz|lint..." >&2
+    echo "usage: $0 GROUP...    A group is build, lib, or a make target such as test or lint." >&2
     exit 2
 }
 
 packages_of() {
     case $1 in
-    build) echo make gcc libc6-dev libseccomp-dev ;;
+    lib) echo make gcc libc6-dev ;;
+    build) packages_of lib && echo libseccomp-dev ;;
     deb) packages_of build && echo dpkg-dev ;;
-    demo) packages_of build && echo curl python3 ;;
-    scenarios) packages_of build && echo check pkg-config iproute2 nftables util-linux locales ;;
-    platforms)
-        packages_of scenarios
+    demo) packages_of lib && echo curl python3 ;;
+    test) packages_of lib && echo check pkg-config iproute2 nftables util-linux locales ;;
+    test-all)
+        packages_of test && packages_of deb
+        echo libjemalloc2 libfaketime libproxychains4 libcap2-bin runsc
+        echo bash curl wget socat netcat-openbsd openssh-client rsync rclone etcd-client
+        echo openssh-server nginx haproxy gunicorn postgresql redis-server etcd-server
+        echo mariadb-server mariadb-client
+        echo python3 python3-redis python3-httpx python3-psycopg2 python3-pytest
+        echo nodejs default-jdk-headless libpostgresql-jdbc-java ruby perl
+        echo php-cli php-pgsql php-curl golang-go musl-tools busybox-static
+        echo bash-completion man-db git lintian strace xxd procps
+        ;;
+    test-platforms)
+        packages_of test
         echo musl-tools gcc-i686-linux-gnu libc6-dev-i386-cross libc6-i386 lib32gcc-s1
         echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
         ;;
-    checkers) packages_of scenarios && echo valgrind ;;
-    cpython) packages_of scenarios && echo python3 libpython3.11-testsuite ;;
-    test)
-        packages_of scenarios
-        echo libjemalloc2 libfaketime libproxychains4 libcap2-bin
-        echo bash curl wget socat netcat-openbsd openssh-client openssh-server nginx postgresql
-        echo redis-server python3 nodejs default-jdk-headless ruby perl
-        echo golang-go musl-tools busybox-static bash-completion man-db git dpkg-dev lintian
-        echo strace xxd procps
-        ;;
+    test-checkers) packages_of test && echo valgrind ;;
+    test-cpython) packages_of test && echo python3 libpython3.11-testsuite ;;
     bench)
         packages_of build
         echo iproute2 util-linux mawk strace curl wait-for-it fiu-utils
         echo nginx wrk redis-server redis-tools
         ;;
-    fuzz) packages_of build && echo clang libclang-rt-dev ;;
+    fuzz) packages_of lib && echo clang libclang-rt-dev ;;
     lint) packages_of build && echo check git clang-format clang-tidy shellcheck ;;
     *) usage ;;
     esac
@@ -47,7 +51,7 @@ missing_among() {
 }
 
 absent_services() {
-    for service in ssh nginx postgresql redis-server; do
+    for service in ssh nginx haproxy postgresql redis-server etcd mariadb rsync; do
         [ -e "/etc/init.d/$service" ] || echo "$service"
     done
 }

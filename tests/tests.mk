@@ -1,33 +1,80 @@
-# `make test` installs what the tests need and then makes each of TEST_TARGETS. To add a Check
-# binary (see tests/support/check/suite.h), put this in a fragment included after this one:
-#
-#     TEST_TARGETS += test-unit
-#     test-unit: $(BUILD)/unit-tests
-#             $(RUN_CHECK)
-#     $(BUILD)/unit-tests: $(call objects,tests/unit/*.c) $(POLICY_OBJECTS) $(CHECK_SUPPORT)
-#             $(LINK_CHECK)
+# Every source in a test folder is built without being named here. CK_RUN_SUITE=FILE and
+# CK_RUN_CASE=NAME select tests, and TEST_JOBS says how many run at once.
+QUICK_TESTS = test-unit test-scenarios
+ALL_TESTS = $(QUICK_TESTS) test-hosts test-programs test-cli
+PLATFORM_TESTS = test-musl test-i386 test-i386-time64 test-aarch64
+CHECKER_TESTS = test-asan test-tsan test-valgrind
 
-TEST_TARGETS += test-scenarios test-programs
+.PHONY: check test test-all test-platforms test-checkers test-cpython soak fuzz
+.PHONY: $(ALL_TESTS) $(ALL_TESTS:test-%=for-%) $(PLATFORM_TESTS) $(CHECKER_TESTS)
 
-CHECK_SOURCES = $(wildcard tests/support/*.c tests/support/check/*.c)
-CHECK_SUPPORT = $(call objects,$(CHECK_SOURCES))
-CHECK_LIBS = $(shell pkg-config --libs check)
-LINK_CHECK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBS)
-TEST_PARAMETERS = TEST_BUILD='$(abspath $(BUILD))' TEST_SOURCE='$(CURDIR)'
-RUN_CHECK = $(TEST_PARAMETERS) $<
+# Builds with every core, and then runs one kind of test at a time.
+define run_in_turn
+@scripts/setup.sh $@
++@$(MAKE) $(SECOND_MAKE) $(1:test-%=for-%)
++@$(MAKE) --no-print-directory --keep-going --jobs=1 $(1)
+endef
 
-.PHONY: test check test-scenarios test-programs
 check: test
 test:
-	@scripts/setup.sh test
-	@$(MAKE) --no-print-directory --keep-going --output-sync $(TEST_TARGETS)
+	$(call run_in_turn,$(QUICK_TESTS))
+test-all:
+	$(call run_in_turn,$(ALL_TESTS))
+
+SUPPORT_SOURCES = $(wildcard tests/support/*.c)
+SUPPORT_HEADERS = $(wildcard tests/support/*.h tests/support/*/*.h)
+CHECK_SOURCES = $(SUPPORT_SOURCES) $(wildcard tests/support/check/*.c)
+CHECK_LIBS = $(shell pkg-config --libs check)
+TEST_PARAMETERS = TEST_BUILD='$(abspath $(BUILD))' TEST_SOURCE='$(CURDIR)'
+
+# tests/NAME/*.c make one Check binary; see tests/support/check/suite.h.
+test-unit test-hosts test-programs test-cli: test-%: for-%
+	@echo $@; $(TEST_PARAMETERS) $(BUILD)/$*-tests
+
+CHECK_FOLDERS = unit hosts programs cli cpython
+$(foreach folder,$(CHECK_FOLDERS), \
+	$(eval $(BUILD)/$(folder)-tests: $(call objects,tests/$(folder)/*.c)))
+$(CHECK_FOLDERS:%=$(BUILD)/%-tests): $(call objects,$(CHECK_SOURCES))
+	$(LINK) -pthread $(CHECK_LIBS)
+$(BUILD)/unit-tests $(BUILD)/cli-tests: $(POLICY_OBJECTS)
+$(BUILD)/cli-tests: CHECK_LIBS += $(SECCOMP_LIBS)
+
+for-unit: $(BUILD)/unit-tests
+
+# Hosts that a scenario cannot be: setuid, sanitized, or started in an odd way.
+
+for-hosts: $(BUILD)/hosts-tests lib command \
+	$(addprefix $(BUILD)/hosts/,client asan-client first-opens)
+
+$(BUILD)/hosts/client $(BUILD)/hosts/asan-client: tests/hosts/programs/client.c
+$(BUILD)/hosts/first-opens: tests/hosts/programs/first_opens.c
+$(BUILD)/hosts/asan-client: ALL_CFLAGS += -fsanitize=address
+$(BUILD)/hosts/%:
+	$(COMPILE) $(LDFLAGS) -o $@ $^
+
+# Real programs, and the command. Each tests/cli/clients/NAME.go or NAME.c other than `client`
+# becomes the static program $(BUILD)/clients/NAME.
+
+CLIENT_NAMES = go-static go-cgo musl-static musl-dynamic \
+	$(filter-out client,$(basename $(notdir $(wildcard tests/cli/clients/*.go tests/cli/clients/*.c))))
+CLIENTS = $(addprefix $(BUILD)/clients/,$(CLIENT_NAMES))
+GO_BUILD = GOCACHE='$(abspath $(BUILD))/go-cache' go build -o $@ $<
+MUSL_BUILD = $(call step,CC) musl-gcc -D_GNU_SOURCE $(WARNINGS) -o $@ $<
+
+for-programs: $(BUILD)/programs-tests $(CLIENTS) lib command
+for-cli: $(BUILD)/cli-tests $(CLIENTS) lib command deb
+
+$(BUILD)/clients/go-static $(BUILD)/clients/go-cgo: $(BUILD)/clients/go-%: tests/cli/clients/client.go
+	$(call step,GO) CGO_ENABLED=$(if $(filter cgo,$*),1,0) $(GO_BUILD)
+$(BUILD)/clients/musl-static $(BUILD)/clients/musl-dynamic: tests/cli/clients/client.c
+	$(MUSL_BUILD) $(if $(filter %-static,$@),-static)
+$(BUILD)/clients/%: tests/cli/clients/%.go
+	$(call step,GO) CGO_ENABLED=0 $(GO_BUILD)
+$(BUILD)/clients/%: tests/cli/clients/%.c
+	$(MUSL_BUILD) -static
 
 # The scenarios follow CC, CFLAGS and LDFLAGS to any platform; only their runner stays native.
-#
-#     make test-scenarios CC=musl-gcc BUILD=build/musl
-#     make test-scenarios CC=aarch64-linux-gnu-gcc BUILD=build/aarch64 \
-#         SCENARIO_PREFIX='qemu-aarch64 -L /usr/aarch64-linux-gnu' \
-#         SCENARIO_PRELOAD_VARIABLE=QEMU_SET_ENV=LD_PRELOAD
+
 NATIVE_CC ?= cc
 SCENARIO_HOST ?= $(abspath $(BUILD))/scenario-host
 SCENARIO_LIBRARY ?= $(abspath $(BUILD))/libretryshim.so
@@ -36,32 +83,93 @@ SCENARIO_PRELOAD ?=
 # An emulator or checker to run the host under, and how to hand it the preload list.
 SCENARIO_PREFIX ?=
 SCENARIO_PRELOAD_VARIABLE ?= LD_PRELOAD
-SCENARIO_PARAMETERS = $(foreach name,HOST LIBRARY PRELOAD PREFIX PRELOAD_VARIABLE, \
-	SCENARIO_$(name)='$(SCENARIO_$(name))')
+RUN_SCENARIOS = $(foreach name,HOST LIBRARY PRELOAD PREFIX PRELOAD_VARIABLE, \
+	SCENARIO_$(name)='$(SCENARIO_$(name))') $(TEST_PARAMETERS) $(BUILD)/scenario-runner
+HOST_OBJECTS = $(call objects,$(SUPPORT_SOURCES) tests/support/host/*.c)
 
-TEST_PRELOADS = $(patsubst tests/support/preloads/%.c,$(BUILD)/preloads/lib%.so, \
-	$(wildcard tests/support/preloads/*.c))
-SUPPORT_HEADERS = $(wildcard tests/support/*.h tests/support/*/*.h)
+test-scenarios: for-scenarios
+	@echo $@; $(RUN_SCENARIOS)
 
-test-scenarios: $(BUILD)/scenario-runner $(BUILD)/scenario-host $(TEST_PRELOADS) lib
-	@$(SCENARIO_PARAMETERS) $(RUN_CHECK)
+for-scenarios: $(BUILD)/scenario-runner $(BUILD)/scenario-host lib \
+	$(patsubst tests/support/preloads/%.c,$(BUILD)/preloads/lib%.so, \
+		$(wildcard tests/support/preloads/*.c)) \
+	$(patsubst docs/%.c,$(BUILD)/%.so,$(wildcard docs/examples/*.c))
 
-$(BUILD)/scenario-host: $(call objects,tests/scenarios/*.c tests/support/*.c tests/support/host/*.c)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -ldl \
-		-Wl,--export-dynamic-symbol=run_before_the_library_starts
+$(BUILD)/scenario-host: $(call objects,tests/scenarios/*.c) $(HOST_OBJECTS)
+	$(LINK) -pthread -ldl -Wl,--export-dynamic-symbol=run_before_the_library_starts
 
 $(BUILD)/scenario-runner: tests/support/runner/main.c $(CHECK_SOURCES) $(SUPPORT_HEADERS)
-	@mkdir -p $(@D)
-	$(NATIVE_CC) -I. -D_GNU_SOURCE -std=c11 $(WARNINGS) -g -o $@ $(filter %.c,$^) $(CHECK_LIBS)
+	$(call step,CC) $(NATIVE_CC) -I. -D_GNU_SOURCE -std=c11 $(WARNINGS) -g -o $@ $(filter %.c,$^) \
+		$(CHECK_LIBS)
 
 $(BUILD)/preloads/lib%.so: tests/support/preloads/%.c $(SUPPORT_HEADERS)
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -fPIC -shared $(LDFLAGS) -o $@ $< -ldl
+	$(COMPILE) -fPIC -shared $(LDFLAGS) -o $@ $< -ldl
 
-test-programs: $(BUILD)/program-tests all
-	@$(RUN_CHECK)
+$(BUILD)/examples/%.so: docs/examples/%.c shim/retryshim.h
+	$(call step,CC) $(CC) -Ishim $(ALL_CFLAGS) -fPIC -shared $(LDFLAGS) -o $@ $<
 
-$(BUILD)/program-tests: $(call objects,tests/programs/*.c) $(CHECK_SUPPORT)
-	$(LINK_CHECK)
+# The scenarios again, for other C libraries and machines and under checkers, each in a build
+# folder of its own.
 
--include $(wildcard $(BUILD)/tests/support/*/*.d)
+test-platforms: VARIANTS = $(PLATFORM_TESTS)
+test-checkers: VARIANTS = $(CHECKER_TESTS)
+test-platforms test-checkers:
+	@scripts/setup.sh $@
+	@$(MAKE) --no-print-directory --keep-going $(VARIANTS)
+
+test-musl: VARIANT = CC=musl-gcc
+test-i386: VARIANT = CC='i686-linux-gnu-gcc -Wno-psabi'
+test-i386-time64: VARIANT = CC='i686-linux-gnu-gcc -Wno-psabi' \
+	CPPFLAGS='-D_TIME_BITS=64 -D_FILE_OFFSET_BITS=64'
+test-aarch64: VARIANT = CC=aarch64-linux-gnu-gcc \
+	SCENARIO_PREFIX='qemu-aarch64 -L /usr/aarch64-linux-gnu' \
+	SCENARIO_PRELOAD_VARIABLE=QEMU_SET_ENV=LD_PRELOAD
+
+SANITIZED = -O1 -g -fno-sanitize-recover=all
+# ASan's runtime has to be the first library. Its signal stack is off because, in a cancelled
+# thread, it trips over the marks of frames that were unwound.
+test-asan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=address,undefined' test-unit \
+	ASAN_OPTIONS=use_sigaltstack=0 SCENARIO_PRELOAD="$$($(CC) -print-file-name=libasan.so)"
+# TSan's runtime has to come after the library: beneath its own poll, it sees no lock being taken.
+test-tsan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=thread' test-unit
+test-valgrind: VARIANT = CK_RUN_SUITE=host_every_call \
+	SCENARIO_PREFIX='valgrind --quiet --error-exitcode=99 --leak-check=full'
+
+$(PLATFORM_TESTS) $(CHECKER_TESTS): test-%:
+	@echo $@
+	@$(MAKE) $(SECOND_MAKE) --silent --keep-going BUILD=$(BUILD)/$* $(VARIANT) test-scenarios
+
+# The rest is too slow for CI.
+
+# CPython's own network suites, bare and preloaded.
+test-cpython:
+	@scripts/setup.sh $@
+	@$(MAKE) $(SECOND_MAKE) $(BUILD)/cpython-tests lib
+	@CK_TIMEOUT_MULTIPLIER=30 $(TEST_PARAMETERS) $(BUILD)/cpython-tests
+
+# One long scenario, in a host of its own.
+soak: SCENARIO_HOST = $(abspath $(BUILD))/soak-host
+soak:
+	@scripts/setup.sh test
+	@$(MAKE) $(SECOND_MAKE) $(BUILD)/scenario-runner $(BUILD)/soak-host lib
+	@CK_TIMEOUT_MULTIPLIER=30 $(RUN_SCENARIOS)
+
+$(BUILD)/soak-host: $(call objects,tests/soak/*.c) $(HOST_OBJECTS)
+	$(LINK) -pthread
+
+# libFuzzer on the parsers, under ASan and UBSan. What it learns stays in $(BUILD)/fuzz/corpus, and
+# an input that fails is saved beside that folder.
+FUZZ_SECONDS ?= 600
+FUZZ_CC ?= clang
+
+fuzz:
+	@scripts/setup.sh $@
+	@$(MAKE) $(SECOND_MAKE) $(BUILD)/fuzz/parsers
+	@mkdir -p $(BUILD)/fuzz/corpus
+	$(BUILD)/fuzz/parsers -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=10 \
+		-dict=tests/fuzz/words.dict -artifact_prefix=$(BUILD)/fuzz/ -print_final_stats=1 \
+		$(BUILD)/fuzz/corpus tests/unit/rule_files
+
+$(BUILD)/fuzz/parsers: tests/fuzz/parsers.c $(wildcard policy/*.[ch] policy/*/*.[ch])
+	$(call step,CC) $(FUZZ_CC) $(ALL_CPPFLAGS) -std=c11 $(WARNINGS) -O1 -g \
+		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o $@ $(filter %.c,$^)
