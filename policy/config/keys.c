@@ -42,6 +42,8 @@ const struct key policy_keys[POLICY_KEY_COUNT] = {
 const struct key fault_keys[FAULT_KEY_COUNT] = {
     {"fail", VALUE_FAILURES, FAULT(failures), "", "how the attempt fails"},
     {"latency", VALUE_RANGE, FAULT(latency), "", "a wait before the attempt"},
+    {"bandwidth", VALUE_BANDWIDTH, FAULT(bandwidth), "", "bytes a second for each connection"},
+    {"bytes", VALUE_BYTES, FAULT(after_bytes), "", "strike once this many bytes have passed"},
     {"chance", VALUE_CHANCE, FAULT(chance), "", "the share of attempts that are struck"},
     {"first", VALUE_COUNT, FAULT(first), "", "strike only the first N attempts"},
     {"every", VALUE_COUNT, FAULT(every), "", "strike only attempts N, 2N and so on"},

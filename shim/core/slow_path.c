@@ -17,7 +17,9 @@ static _Atomic uint64_t answers[REMEMBERED_ANSWERS];
 
 static unsigned calls_touched_by_layer(const struct policy_layer *layer)
 {
-    return layer_sets(layer, KEY_ATTEMPT_TIMEOUT) ? call_kind_bit(CALL_CONNECT) : 0;
+    bool times_attempts = layer_sets(layer, KEY_ATTEMPT_TIMEOUT) ||
+                          layer_sets(layer, KEY_STARTUP) || layer_sets(layer, KEY_RESOLVE);
+    return times_attempts ? call_kind_bit(CALL_CONNECT) : 0;
 }
 
 static unsigned calls_touched_by_rule(const struct rule *rule)
@@ -52,8 +54,10 @@ static bool find_out(const struct destination *destination)
             return true;
     struct policy policy;
     enum match match = policy_resolve(&settings, &query, &policy, NULL);
+    bool times_attempts =
+        policy.attempt_timeout_ns != OFF || policy.startup_ns != OFF || policy.resolve_ns != OFF;
     return destination->kind == CALL_CONNECT &&
-           (destination->is_unix ? match >= MATCH_NAMED : policy.attempt_timeout_ns != OFF);
+           (destination->is_unix ? match >= MATCH_NAMED : times_attempts);
 }
 
 bool slow_path_applies(const struct destination *destination)

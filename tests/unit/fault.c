@@ -49,6 +49,24 @@ TEST(kind_of_fault_picks_the_call)
     EXPECT_EQ(chaos("call=send fail=EPIPE")->calls, call_kind_bit(CALL_SEND));
 }
 
+TEST(faults_of_a_connection_pick_their_directions)
+{
+    const unsigned both = call_kind_bit(CALL_SEND) | call_kind_bit(CALL_RECV);
+    EXPECT_EQ(chaos("fail=eof")->calls, call_kind_bit(CALL_RECV));
+    EXPECT_EQ(chaos("fail=stall")->calls, both);
+    EXPECT_EQ(chaos("bandwidth=1MB")->calls, both);
+    EXPECT_EQ(chaos("fail=reset bytes=10")->calls, both);
+    EXPECT_EQ(chaos("fail=down")->calls, both | call_kind_bit(CALL_CONNECT));
+    EXPECT_EQ(drawn(chaos("fail=down"), CALL_CONNECT, 1).failure, ECONNREFUSED);
+}
+
+TEST(slow_link_has_its_latency_once_in_a_round_trip)
+{
+    EXPECT_EQ(drawn(chaos("bandwidth=1MB latency=1s"), CALL_SEND, 1).latency_ns, 0);
+    EXPECT_EQ(drawn(chaos("bandwidth=1MB latency=1s"), CALL_RECV, 1).latency_ns, SECOND);
+    EXPECT_EQ(drawn(chaos("call=send bandwidth=1MB latency=1s"), CALL_SEND, 1).latency_ns, SECOND);
+}
+
 TEST(mixed_list_gives_each_call_what_suits_it)
 {
     EXPECT_EQ(times_drawn("fail=ECONNREFUSED,EAI_AGAIN", CALL_CONNECT, ECONNREFUSED), DRAWS);
@@ -92,6 +110,23 @@ TEST(window_opens_closes_and_repeats)
     EXPECT_TEXT(open_seconds("fail=EIO after=3s"), "...xxxxxxxxx");
     EXPECT_TEXT(open_seconds("fail=EIO for=2s"), "xx..........");
     EXPECT_TEXT(open_seconds("fail=EIO after=1s for=2s period=5s"), ".xx...xx...x");
+}
+
+TEST(window_knows_its_next_change)
+{
+    static const char *const rules[] = {"fail=EIO", "fail=EIO after=3s", "fail=EIO for=2s",
+                                        "fail=EIO after=1s for=2s period=5s"};
+    for (int i = 0; i < COUNT_OF(rules); i++) {
+        const struct fault_spec *spec = &chaos(rules[i])->fault;
+        for (int64_t age_ns = 0; age_ns < 12 * SECOND; age_ns += SECOND / 2) {
+            int64_t change_ns = age_ns;
+            while (change_ns < MINUTE &&
+                   fault_window_is_open(spec, change_ns) == fault_window_is_open(spec, age_ns))
+                change_ns += SECOND / 2;
+            EXPECT_EQ(fault_window_next_change_ns(spec, age_ns),
+                      change_ns < MINUTE ? change_ns : UNLIMITED);
+        }
+    }
 }
 
 TEST(latencies_add_and_the_first_failure_wins)

@@ -145,8 +145,10 @@ TEST(every_policy_setting_survives_print_and_parse)
 static struct fault_spec random_fault(struct random *random)
 {
     struct fault_spec spec = {.failures.count = 2};
-    spec.failures.each[0] = (int)random_between(random, FAILURE_HANG, FAILURE_RESET);
+    spec.failures.each[0] = (int)random_between(random, FAILURE_HANG, FAILURE_LAST);
     spec.failures.each[1] = (int)random_between(random, ENOTSOCK, EINPROGRESS);
+    spec.bandwidth = random_between(random, 1, INT32_MAX);
+    spec.after_bytes = random_between(random, 0, INT32_MAX);
     spec.latency.high_ns = random_magnitude(random);
     spec.latency.low_ns = random_between(random, 0, spec.latency.high_ns);
     spec.chance = random_between(random, 0, MILLIONTHS);
