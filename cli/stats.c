@@ -119,6 +119,7 @@ static const struct metric {
     [COUNT_ABANDONED] = {"abandoned_total", "Calls that the program stopped waiting for.", NULL},
     [COUNT_INJECTED] = {"injected_total", "Attempts that a fault rule struck.", NULL},
     [COUNT_WAITED] = {"waited_seconds_total", "Time spent between attempts.", NULL},
+    [COUNT_BYTES] = {"bytes_total", "Bytes of the sends and receives that a fault struck.", NULL},
     {"failing", "1 from a failure that may be retried until the next success.", is_failing},
     {"paused", "1 while the breaker has paused retries.", is_paused},
 };
@@ -132,7 +133,8 @@ static void print_sample(const struct metric *metric, const struct state_record 
     text_add_json(&line, record->destination);
     text_add(&line, "} ");
     ptrdiff_t count = metric - metrics;
-    uint64_t value = metric->gauge ? metric->gauge(record) : record->counts[count];
+    uint64_t value =
+        metric->gauge ? metric->gauge(record) : state_record_count(record, (enum count)count);
     number_format(&line, (int64_t)(value & INT64_MAX), count == COUNT_WAITED ? SECOND : 1);
     puts(buffer);
 }

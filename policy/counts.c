@@ -7,8 +7,8 @@
 const char *count_name(enum count count)
 {
     static const char names[COUNTS_IN_A_ROW][10] = {
-        "calls",  "attempts",  "succeeded", "recovered",
-        "failed", "abandoned", "injected",  "waited_ms",
+        "calls",     "attempts", "succeeded", "recovered", "failed",
+        "abandoned", "injected", "waited_ms", "bytes",
     };
     return names[count];
 }

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-/* In the order of a report's fields. State files store them in this order too. */
+/* In the order of a report's fields, and of a state file's. Both keep the bytes apart, last. */
 enum count {
     COUNT_CALLS,
     COUNT_ATTEMPTS,
@@ -16,6 +16,7 @@ enum count {
     COUNT_ABANDONED,
     COUNT_INJECTED,
     COUNT_WAITED, /* held in nanoseconds, and shown in milliseconds */
+    COUNT_BYTES,  /* of the sends and receives that a fault struck */
     COUNTS_IN_A_ROW
 };
 

@@ -9,7 +9,7 @@
 void report_csv_header(struct text *text)
 {
     text_add(text, "pid,program,call,destination");
-    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+    for (enum count count = 0; count < COUNT_BYTES; count++)
         text_printf(text, ",%s", count_name(count));
     text_add(text, ",last_error");
 }
@@ -20,7 +20,7 @@ void report_csv_row(struct text *text, const struct report_row *row)
     text_add_csv(text, row->program);
     text_printf(text, ",%s,", call_kind_name(row->kind));
     text_add_csv(text, row->destination);
-    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+    for (enum count count = 0; count < COUNT_BYTES; count++)
         text_printf(text, ",%" PRIu64, count_shown(row, count));
     text_printf(text, ",%s", error_name(row->last_error));
 }
@@ -31,9 +31,10 @@ void report_json_row(struct text *text, const struct report_row *row)
     text_add_json(text, row->program);
     text_printf(text, ",\"call\":\"%s\",\"destination\":", call_kind_name(row->kind));
     text_add_json(text, row->destination);
-    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+    for (enum count count = 0; count < COUNT_BYTES; count++)
         text_printf(text, ",\"%s\":%" PRIu64, count_name(count), count_shown(row, count));
-    text_printf(text, ",\"last_error\":\"%s\"}", error_name(row->last_error));
+    text_printf(text, ",\"last_error\":\"%s\",\"bytes\":%" PRIu64 "}", error_name(row->last_error),
+                row->counts[COUNT_BYTES]);
 }
 
 /*
@@ -143,6 +144,8 @@ void report_table(const struct report_row *rows, size_t count, struct line_sink 
     };
     for (size_t i = 0; i < count; i++)
         measure(&layout, &rows[i]);
+    if (!layout.has_figures[COUNT_BYTES])
+        layout.count_widths[COUNT_BYTES] = 0;
     make_fit(&layout);
     put_row(&layout, NULL);
     for (size_t i = 0; i < count; i++)

@@ -32,7 +32,8 @@ static struct report_row row_of(const struct state_record *record)
         .last_error = record->last_error,
         .unretried = record->unretried < REASON_COUNT ? record->unretried : REASON_NONE,
     };
-    memcpy(row.counts, record->counts, sizeof row.counts);
+    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+        row.counts[count] = state_record_count(record, count);
     return row;
 }
 

@@ -226,3 +226,30 @@ int64_t shared_state_next_ordinal(uint64_t rule_key)
     state_close(&shared.file);
     return is_counted ? (int64_t)(ordinal & INT64_MAX) : 0;
 }
+
+bool shared_state_read_note(uint64_t key, void *payload, size_t size)
+{
+    struct state_file file;
+    struct state_note note;
+    for (enum store store = STORE_USERS; store <= STORE_TREES; store++)
+        if (paths[store] && state_open(&file, paths[store], STATE_PEEK, 0)) {
+            bool is_found = state_read_note(&file, NOTE_STAND_INS, key, &note);
+            state_close(&file);
+            if (is_found)
+                memcpy(payload, note.payload, size);
+            return is_found;
+        }
+    return false;
+}
+
+void shared_state_write_note(uint64_t key, const void *payload, size_t size, int64_t lifetime_ns)
+{
+    static struct shared_row shared;
+    struct state_note note = {
+        .key = key, .kind = NOTE_STAND_INS, .expires_ns = capped_sum(clock_wall_ns(), lifetime_ns)};
+    memcpy(note.payload, payload, size);
+    if (!open_first_usable(&shared))
+        return;
+    state_write_note(&shared.file, &note);
+    state_close(&shared.file);
+}

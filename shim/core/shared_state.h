@@ -48,3 +48,7 @@ void shared_state_flush_now_and_then(int64_t stopwatch);
 
 /* Counts one more matching attempt of a fault rule, for all processes. 0 if it cannot. */
 int64_t shared_state_next_ordinal(uint64_t rule_key);
+
+/* A note of at most STATE_NOTE_SIZE bytes, for all processes. Neither waits for the file's lock. */
+bool shared_state_read_note(uint64_t key, void *payload, size_t size);
+void shared_state_write_note(uint64_t key, const void *payload, size_t size, int64_t lifetime_ns);

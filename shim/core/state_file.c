@@ -3,6 +3,7 @@
 #include "policy/base/error.h"
 #include "policy/base/hash.h"
 #include "shim/core/output.h"
+#include "shim/os/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 _Static_assert(sizeof(struct state_record) == STATE_RECORD_SIZE, "the layout is a stored format");
+_Static_assert(sizeof(struct state_note) == 128, "the layout is a stored format");
 
 #define MAGIC "retryshim state\n"
 
@@ -19,6 +21,15 @@ enum {
     FIRST_HASHED_SLOT = 8,
     LONGEST_PROBE = 64,
     RECORDS_IN_A_BATCH = 8
+};
+
+/* The notes begin a page past the records, where release 0.1.0 never looks. A set is one page. */
+enum {
+    NOTES_START = (FIRST_HASHED_SLOT + STATE_SLOTS + RECORDS_IN_A_BATCH) * STATE_RECORD_SIZE,
+    NOTE_SETS = 512,
+    NOTES_IN_A_SET = 32,
+    NOTES_IN_A_BATCH = 4,
+    NOTE_SET_SIZE = NOTES_IN_A_SET * sizeof(struct state_note)
 };
 
 struct header {
@@ -52,7 +63,7 @@ static enum state_problem check_header(int fd, enum state_access access)
         return length == sizeof found && memcmp(found.magic, MAGIC, sizeof found.magic) == 0
                    ? STATE_NEWER
                    : STATE_FOREIGN;
-    if (length == sizeof found || access == STATE_READ || write_at(fd, 0, &ours, sizeof ours))
+    if (length == sizeof found || access <= STATE_READ || write_at(fd, 0, &ours, sizeof ours))
         return STATE_OK;
     return STATE_INACCESSIBLE;
 }
@@ -60,7 +71,7 @@ static enum state_problem check_header(int fd, enum state_access access)
 bool state_open(struct state_file *file, const char *path, enum state_access access,
                 int64_t patience_ns)
 {
-    int flags = O_NOFOLLOW | (access == STATE_READ ? O_RDONLY : O_RDWR) |
+    int flags = O_NOFOLLOW | (access <= STATE_READ ? O_RDONLY : O_RDWR) |
                 (access == STATE_CREATE_OR_UPDATE ? O_CREAT : 0);
     *file = (struct state_file){.fd = kernel_open(path, flags, 0600)};
     struct file_status status;
@@ -68,7 +79,7 @@ bool state_open(struct state_file *file, const char *path, enum state_access acc
         return fail(file, errno == ELOOP ? STATE_SYMLINK : STATE_INACCESSIBLE);
     if (!kernel_status_of_fd(file->fd, &status) || status.type != S_IFREG)
         return fail(file, STATE_FOREIGN);
-    if (!output_lock_file(file->fd, patience_ns))
+    if (access != STATE_PEEK && !output_lock_file(file->fd, patience_ns))
         return fail(file, errno == EWOULDBLOCK ? STATE_BUSY : STATE_INACCESSIBLE);
     enum state_problem problem = check_header(file->fd, access);
     return problem == STATE_OK || fail(file, problem);
@@ -94,12 +105,13 @@ void state_describe_problem(struct text *text, const struct state_file *file)
         text_printf(text, " (%s)", error_name(file->error));
 }
 
-static uint64_t checksum_of(const struct state_record *record)
+/* Of all but the first word, which holds it. */
+static uint64_t checksum_of(const void *entry, size_t size)
 {
     uint64_t checksum = 0;
-    for (size_t offset = sizeof checksum; offset < sizeof *record; offset += sizeof checksum) {
+    for (size_t offset = sizeof checksum; offset < size; offset += sizeof checksum) {
         uint64_t word;
-        memcpy(&word, (const char *)record + offset, sizeof word);
+        memcpy(&word, (const char *)entry + offset, sizeof word);
         checksum = hash_mix(checksum, word);
     }
     return checksum;
@@ -112,7 +124,7 @@ static bool is_unused(const struct state_record *record)
 
 static bool is_sound(const struct state_record *record)
 {
-    return record->checksum == checksum_of(record);
+    return record->checksum == checksum_of(record, sizeof *record);
 }
 
 static off_t position_of(uint64_t slot)
@@ -161,8 +173,9 @@ void state_read(struct state_file *file, uint64_t key, uint32_t kind, struct sta
 
 void state_record_add(struct state_record *record, uint64_t key, const struct report_row *row)
 {
-    for (enum count count = 0; count < COUNTS_IN_A_ROW; count++)
+    for (enum count count = 0; count < COUNT_BYTES; count++)
         record->counts[count] += row->counts[count];
+    record->bytes += row->counts[COUNT_BYTES];
     if (record->key == key)
         span_copy(span_of(row->destination), record->destination, sizeof record->destination);
     record->last_error = row->last_error ? row->last_error : record->last_error;
@@ -171,14 +184,19 @@ void state_record_add(struct state_record *record, uint64_t key, const struct re
     span_copy(span_of(row->program), record->program, sizeof record->program);
 }
 
-bool state_write(struct state_file *file, struct state_record *record)
+static bool store(struct state_file *file, off_t position, const void *entry, size_t size)
 {
-    record->checksum = checksum_of(record);
-    if (write_at(file->fd, file->position, record, sizeof *record))
+    if (write_at(file->fd, position, entry, size))
         return true;
     file->problem = STATE_INACCESSIBLE;
     file->error = errno;
     return false;
+}
+
+bool state_write(struct state_file *file, struct state_record *record)
+{
+    record->checksum = checksum_of(record, sizeof *record);
+    return store(file, file->position, record, sizeof *record);
 }
 
 static void make_printable(char *string, size_t size)
@@ -217,4 +235,75 @@ size_t state_visit(struct state_file *file,
             }
         }
     return damaged;
+}
+
+/* 0 for a note that is damaged, or is being written. */
+static int64_t expiry_of(const struct state_note *note)
+{
+    return note->checksum == checksum_of(note, sizeof *note) ? note->expires_ns : 0;
+}
+
+/* Gives the note with this kind and key and returns true, or else finds where it should go. */
+static bool find_note(int fd, uint64_t kind, uint64_t key, struct state_note *found, off_t *place)
+{
+    off_t position = NOTES_START + (off_t)(hash_mix(key, kind) % NOTE_SETS) * NOTE_SET_SIZE;
+    int64_t earliest_ns = INT64_MAX;
+    int64_t now_ns = clock_wall_ns();
+    struct state_note batch[NOTES_IN_A_BATCH];
+    *place = position;
+    for (int way = 0; way < NOTES_IN_A_SET; way++, position += (off_t)sizeof *found) {
+        if (way % NOTES_IN_A_BATCH == 0) {
+            memset(batch, 0, sizeof batch);
+            if (pread(fd, batch, sizeof batch, position) < 0)
+                return false;
+        }
+        *found = batch[way % NOTES_IN_A_BATCH];
+        if (found->kind == kind && found->key == key) {
+            *place = position;
+            return true;
+        }
+        int64_t expires_ns = expiry_of(found) > now_ns ? found->expires_ns : 0;
+        if (expires_ns < earliest_ns) {
+            earliest_ns = expires_ns;
+            *place = position;
+        }
+        /* A set fills from its start, and an erased note keeps its kind. */
+        if (found->kind == 0)
+            break;
+    }
+    return false;
+}
+
+bool state_read_note(struct state_file *file, enum note_kind kind, uint64_t key,
+                     struct state_note *note)
+{
+    off_t place;
+    return find_note(file->fd, kind, key, note, &place) && expiry_of(note) > clock_wall_ns();
+}
+
+bool state_write_note(struct state_file *file, struct state_note *note)
+{
+    struct state_note old;
+    off_t place;
+    if (!find_note(file->fd, note->kind, note->key, &old, &place) && note->expires_ns == 0)
+        return true;
+    note->checksum = checksum_of(note, sizeof *note);
+    return store(file, place, note, sizeof *note);
+}
+
+void state_visit_notes(struct state_file *file,
+                       void (*visit)(void *context, const struct state_note *note), void *context)
+{
+    const off_t end = NOTES_START + (off_t)NOTE_SETS * NOTE_SET_SIZE;
+    int64_t now_ns = clock_wall_ns();
+    struct state_note set[NOTES_IN_A_SET];
+    for (off_t position = NOTES_START;
+         (position = lseek(file->fd, position, SEEK_DATA)) >= 0 && position < end;
+         position += NOTE_SET_SIZE) {
+        position -= position % NOTE_SET_SIZE;
+        ssize_t length = pread(file->fd, set, sizeof set, position);
+        for (ssize_t i = 0; i < length / (ssize_t)sizeof *set; i++)
+            if (expiry_of(&set[i]) > now_ns)
+                visit(context, &set[i]);
+    }
 }

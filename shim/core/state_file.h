@@ -1,5 +1,5 @@
 /*
- * The RETRY_STATE file: a header, then a hash table of fixed-size records. It is read and written
+ * The RETRY_STATE file: a header, a hash table of records, and one of notes. It is written
  * under flock and never mapped, so truncating it cannot raise SIGBUS. A record is one write within
  * one page and carries a checksum, so a killed writer or a stray byte costs that record at most.
  */
@@ -12,7 +12,8 @@
 enum {
     STATE_FORMAT_VERSION = 1,
     STATE_RECORD_SIZE = 512,
-    STATE_SLOTS = 8192
+    STATE_SLOTS = 8192,
+    STATE_NOTE_SIZE = 96
 };
 
 /* The kind of a record that holds a fault rule's count, in counts[COUNT_ATTEMPTS]. */
@@ -26,16 +27,34 @@ struct state_record {
     uint64_t key;
     uint32_t kind; /* a call kind's stored number, or STATE_KIND_FAULT */
     int32_t last_error;
-    uint32_t unretried; /* an enum reason */
-    uint32_t pid;       /* with `program`, the last process to write the record */
-    uint64_t counts[COUNTS_IN_A_ROW];
+    uint32_t unretried;           /* an enum reason */
+    uint32_t pid;                 /* with `program`, the last process to write the record */
+    uint64_t counts[COUNT_BYTES]; /* those before it */
     int64_t give_ups;
     int64_t failing_since_ns; /* 0 once a call has succeeded */
     int64_t last_failure_ns;
     int64_t paused_until_ns; /* unless another call comes first; 0 if retries are not paused */
     char destination[LABEL_SIZE];
     char program[64];
-    char reserved[48];
+    uint64_t bytes;
+    char reserved[40];
+};
+
+/* Stored numbers. */
+enum note_kind {
+    NOTE_STAND_INS = 1,
+    NOTE_HEALTH,
+    NOTE_WAIT,
+    NOTE_RUN
+};
+
+/* What is only true for a while. When room is short, the note that expires first gives way. */
+struct state_note {
+    uint64_t checksum;
+    uint64_t key;
+    uint64_t kind; /* an enum note_kind */
+    int64_t expires_ns;
+    char payload[STATE_NOTE_SIZE];
 };
 
 enum state_problem {
@@ -55,6 +74,7 @@ struct state_file {
 };
 
 enum state_access {
+    STATE_PEEK, /* takes no lock, so only notes can be read */
     STATE_READ,
     STATE_UPDATE,
     STATE_CREATE_OR_UPDATE
@@ -75,9 +95,25 @@ void state_read(struct state_file *file, uint64_t key, uint32_t kind, struct sta
 /* Adds the counts of `row` to the record that was last read, and takes its other fields. */
 void state_record_add(struct state_record *record, uint64_t key, const struct report_row *row);
 
+static inline uint64_t state_record_count(const struct state_record *record, enum count count)
+{
+    return count == COUNT_BYTES ? record->bytes : record->counts[count];
+}
+
 /* Stores the record that was last read. */
 bool state_write(struct state_file *file, struct state_record *record);
 
 /* Visits every sound record of a call, with printable strings. Returns how many were damaged. */
 size_t state_visit(struct state_file *file,
                    void (*visit)(void *context, const struct state_record *record), void *context);
+
+/* False if there is no such note, or it has expired. */
+bool state_read_note(struct state_file *file, enum note_kind kind, uint64_t key,
+                     struct state_note *note);
+
+/* Replaces any note of the same kind and key. One that expires at 0 only erases. */
+bool state_write_note(struct state_file *file, struct state_note *note);
+
+/* Visits the notes that have not expired. */
+void state_visit_notes(struct state_file *file,
+                       void (*visit)(void *context, const struct state_note *note), void *context);

@@ -44,6 +44,30 @@ void statistics_collect_sends(void)
         counts_add_plain_successes(statistics_send_row(), sends);
 }
 
+void statistics_count_strike(const struct destination *destination, size_t bytes, int error)
+{
+    struct count_row *row = counts_row_for(&statistics, destination);
+    row->has_calls = true;
+    row->counts[COUNT_ATTEMPTS]++;
+    row->counts[COUNT_INJECTED]++;
+    row->counts[error != 0 ? COUNT_FAILED : COUNT_SUCCEEDED]++;
+    row->counts[COUNT_BYTES] += bytes;
+    row->last_error = error != 0 ? error : row->last_error;
+}
+
+struct count_row *statistics_row_for_struck_send(struct count_row *row,
+                                                 const struct destination *destination,
+                                                 int64_t attempts)
+{
+    struct count_row *its_own = counts_row_for(&statistics, destination);
+    row->open_calls--;
+    row->counts[COUNT_ATTEMPTS] -= (uint64_t)attempts;
+    its_own->has_calls = true;
+    its_own->open_calls++;
+    its_own->counts[COUNT_ATTEMPTS] += (uint64_t)attempts;
+    return its_own;
+}
+
 bool statistics_is_used(void)
 {
     for (unsigned i = 0; i < SEND_COUNTERS && i < sending_threads; i++)

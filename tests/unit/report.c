@@ -46,7 +46,7 @@ TEST(json_has_the_same_fields)
                 "{\"pid\":42,\"program\":\"psql\",\"call\":\"connect\",\"destination\":\"db:5432\","
                 "\"calls\":10,\"attempts\":25,\"succeeded\":4,\"recovered\":3,\"failed\":2,"
                 "\"abandoned\":1,\"injected\":5,\"waited_ms\":1500,"
-                "\"last_error\":\"ECONNREFUSED\"}");
+                "\"last_error\":\"ECONNREFUSED\",\"bytes\":0}");
 }
 
 TEST(hostile_name_stays_one_field_of_text)
