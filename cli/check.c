@@ -4,8 +4,10 @@
 #include "cli/common/message.h"
 #include "cli/common/snapshot.h"
 #include "cli/common/validation.h"
+#include "cli/common/variables.h"
 #include "shim/core/hooks.h"
 #include "shim/core/output.h"
+#include "shim/core/runtime.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -36,11 +38,11 @@ static int try_writing(const char *path)
     return error;
 }
 
-static int count_write_faults(const char *variable, struct span path)
+static int count_write_faults(const char *option, struct span path)
 {
     int error = path.length > 0 ? try_writing(path.start) : 0;
     if (error)
-        warnx("%s: cannot write %s: %s", variable, QUOTED(path.start), strerror(error));
+        warnx("%s: cannot write %s: %s", settings_variable(option), QUOTED(path.start), strerror(error));
     return error != 0;
 }
 
@@ -51,31 +53,34 @@ static int count_state_faults(struct span path)
     if (path.length == 0 || lstat(path.start, &status) != 0 ||
         snapshot_take(&snapshot, path.start)) {
         snapshot_free(&snapshot);
-        return count_write_faults("RETRY_STATE", path);
+        return count_write_faults("state", path);
     }
-    warnx("RETRY_STATE: %s", snapshot.problem.string);
+    warnx("%s: %s", settings_variable("state"), snapshot.problem.string);
     return 1;
 }
 
 static int count_file_faults(const struct options *options)
 {
     int faults = count_state_faults(options->state);
-    faults += count_write_faults("RETRY_REPORT", options->report);
-    faults += output_goes_to_syslog() ? 0 : count_write_faults("RETRY_LOG", options->log);
+    faults += count_write_faults("report", options->report);
+    faults += output_goes_to_syslog() ? 0 : count_write_faults("log", options->log);
     hooks_load(options->hooks, counted_complaints(&faults));
     return faults;
+}
+
+/* A run's own variables, which a shell inside it has, are no settings and no mistakes. */
+static void print_foreign(void *context, const char *line)
+{
+    (void)context;
+    struct span rest = span_of(line);
+    if (!span_take_prefix(&rest, OWN_PREFIX "TREE_") && !span_take_prefix(&rest, SUPERVISED_VARIABLE))
+        puts(line);
 }
 
 static void list_foreign_variables(void)
 {
     struct environment scratch;
-    environment_init(&scratch);
-    for (char **assignment = environ; *assignment; assignment++) {
-        struct words name;
-        struct text text = text_in(name.string, sizeof name.string);
-        if (environment_take(&scratch, *assignment, &text) == VARIABLE_FOREIGN)
-            printf("%s is not a retryshim setting; it may be the program's own\n", name.string);
-    }
+    environment_read(&scratch, environ, &(struct remarks){{[REMARK_FOREIGN] = {print_foreign, NULL}}});
 }
 
 static void print_verdict(void)
@@ -91,20 +96,19 @@ static void print_verdict(void)
 /* Settings that are switched off now must still be right when they are switched on. */
 static void look_past_disable(void)
 {
-    const char *value = getenv("RETRY_DISABLE");
-    struct options options = {0};
-    const struct key *key = key_find(option_keys, OPTION_KEY_COUNT, span_of("disable"));
-    if (!value || !value_parse(key, span_unquote(span_of(value)), &options) || !options.disable)
+    struct environment environment;
+    environment_read(&environment, environ, &(struct remarks){0});
+    if (!environment.options.disable)
         return;
     puts("RETRY_DISABLE is set, so the library only forwards calls");
-    unsetenv("RETRY_DISABLE");
+    variable_override("disable", "0");
 }
 
 int command_check(int argc, char **argv)
 {
     const char *file = *flags_parse(&usage, argc, argv);
     if (file)
-        setenv("RETRY_CONFIG", file, true);
+        variable_override("config", file);
     look_past_disable();
     int faults = load_settings(MISSING_CONFIG_IS_A_FAULT);
     faults += count_file_faults(&settings.environment.options);

@@ -142,9 +142,9 @@ static void print_origin(const struct origin *origin, enum policy_key key, enum 
                     : key == KEY_MAX_DELAY ? "delay"
                                            : "backoff and delay");
     else if (origin->type == ORIGIN_SEND_CAP)
-        text_add(&text, "the cap on a send, which RETRY_SEND_DEADLINE lifts");
+        text_add(&text, "the cap on a send, which a deadline for sends alone lifts");
     else
-        key_format_variable(&text, &policy_keys[key],
+        environment_format_variable(&text, &settings.environment, &policy_keys[key],
                             origin->type == ORIGIN_CALL_VARIABLE ? call_kind_name(kind) : NULL);
     puts(words.string);
 }

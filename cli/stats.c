@@ -3,6 +3,7 @@
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/snapshot.h"
+#include "cli/common/variables.h"
 #include "policy/base/error.h"
 #include "policy/report.h"
 #include "shim/os/clock.h"
@@ -207,7 +208,7 @@ int command_stats(int argc, char **argv)
     static print_function *const printers[] = {print_for_people, print_json, print_csv,
                                                print_prometheus};
     const char *path = *flags_parse(&usage, argc, argv);
-    path = path ? path : getenv("RETRY_STATE");
+    path = path ? path : variable_value("state");
     if (!path || !*path)
         errx(EXIT_USAGE, "stats needs a FILE, since RETRY_STATE is not set");
     print_function *print = printers[flags_choose("format", FORMATS, format)];

@@ -2,6 +2,7 @@
 
 #include "cli/common/commands.h"
 #include "cli/common/message.h"
+#include "cli/common/variables.h"
 #include "policy/config/keys.h"
 
 #include <getopt.h>
@@ -36,11 +37,13 @@ static void replace_all(char *string, char from, char to)
         *string = to;
 }
 
-static void add_flag(struct flag flag, const char *name)
+static void add_flag(struct flag flag, const char *own_name)
 {
-    snprintf(flag.name, sizeof flag.name, "%s%s%s", flag.call ? flag.call : "",
-             flag.call ? "-" : "", name);
-    replace_all(flag.name, '_', '-');
+    struct text name = text_in(flag.name, sizeof flag.name);
+    if (flag.key)
+        key_format_flag(&name, flag.key, flag.call);
+    else
+        text_add(&name, own_name);
     flags[flag_count] = flag;
     options[flag_count] =
         (struct option){flags[flag_count].name, flag.operand ? required_argument : no_argument,
@@ -54,7 +57,7 @@ static const char *operand_of(const struct key *key)
         [VALUE_WHOLE] = "N",       [VALUE_COUNT] = "N",       [VALUE_DURATION] = "TIME",
         [VALUE_INTERVAL] = "TIME", [VALUE_FACTOR] = "NUMBER", [VALUE_DELAYS] = "TIME,...",
         [VALUE_ERRORS] = "ERRORS", [VALUE_PATH] = "FILE",     [VALUE_REPORT] = "FILE",
-        [VALUE_TEXT] = "RULES",    [VALUE_READY] = "CHECK",
+        [VALUE_TEXT] = "RULES",    [VALUE_READY] = "CHECK", [VALUE_LOG] = "FILE",
     };
     return key->type == VALUE_WORD ? key->words : placeholders[key->type];
 }
@@ -64,7 +67,7 @@ static void add_settings(const struct key *table, size_t count, const char *call
     for (const struct key *key = table; key < table + count; key++)
         add_flag(
             (struct flag){.operand = operand_of(key), .help = key->help, .key = key, .call = call},
-            key->name);
+            NULL);
 }
 
 static void add_flags(const struct usage *usage)
@@ -96,11 +99,11 @@ static void print_help(const struct usage *usage, const char *command)
         if (!flag->call && (!flag->key || usage->settings == SETTINGS_LISTED))
             print_flag(flag);
     if (usage->settings == SETTINGS_LISTED)
-        printf("TIME is like 250ms or 1m30s. --max-delay sets RETRY_MAX_DELAY, and so on. From\n"
+        printf("TIME is like 250ms or 1m30s. --max-delay beats RETRY_MAX_DELAY, and so on. From\n"
                "--%s to --%s, a connect-, getaddrinfo- or send- prefix picks one call.\n",
                policy_keys[0].name, policy_keys[POLICY_KEY_COUNT - 1].name);
     else if (usage->settings == SETTINGS_TAKEN)
-        puts("It also takes the flags with which `retryshim run` sets variables.");
+        puts("It also takes the flags of `retryshim run` for settings.");
 }
 
 static void print_completions(void)
@@ -129,22 +132,24 @@ int flags_choose(const char *flag, const char *words, const char *value)
     return (int)index;
 }
 
-/* An empty value unsets the variable. Rules that are given again add to the earlier ones. */
+/* An empty value means the default. Rules that are given again add to the earlier ones. */
 static void set_variable(const struct flag *flag, const char *value)
 {
     union {
         struct policy policy;
         struct options options;
     } scratch;
-    struct words variable;
-    struct text text = text_in(variable.string, sizeof variable.string);
-    key_format_variable(&text, flag->key, flag->call);
+    struct words name;
+    struct text text = text_in(name.string, sizeof name.string);
+    key_format_name(&text, "", flag->key, flag->call);
     if (*value)
         require_valid(flag->name, flag->key, value, &scratch);
-    bool adds = flag->was_given && flag->key->type == VALUE_TEXT;
-    char *whole = formatted("%s%s%s", adds ? getenv(variable.string) : "", adds ? "; " : "", value);
-    setenv(variable.string, whole, true);
+    char *earlier = flag->was_given && flag->key->type == VALUE_TEXT ? variable_value(name.string) : NULL;
+    /* A line end, because a semicolon would not end a comment. */
+    char *whole = formatted("%s%s%s", earlier ? earlier : "", earlier ? "\n" : "", value);
+    variable_override(name.string, whole);
     free(whole);
+    free(earlier);
 }
 
 static void take(struct flag *flag, const char *value)

@@ -1,6 +1,6 @@
 /*
- * Reads a subcommand's flags. Those for settings come from the tables in policy/keys.c, and each
- * just sets its variable. Help and shell completion come from the same list.
+ * Reads a subcommand's flags. Those for settings come from the tables in keys.c, and each
+ * overrides its variable. Help and shell completion come from the same list.
  */
 #pragma once
 

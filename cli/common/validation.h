@@ -8,8 +8,8 @@
 struct line_sink counted_complaints(int *faults);
 
 enum missing_config {
-    MISSING_CONFIG_IS_A_FAULT,
-    MISSING_CONFIG_MAY_ARRIVE
+    MISSING_CONFIG_IS_A_FAULT, /* and so is any variable that is of no use */
+    MISSING_CONFIG_MAY_ARRIVE  /* for running a command: only bad rules and paths are faults */
 };
 
 /* The variables, and the RETRY_CONFIG file that they name. Returns the number of faults. */

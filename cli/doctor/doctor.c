@@ -105,13 +105,11 @@ static int explain_absence(void)
 /* `mapping` is a line of /proc/PID/maps. */
 static int examine_loaded(const char *mapping)
 {
-    int faults = 0;
     printf("The library is loaded: %s\n", PRINTABLE(strchrnul(mapping, '/')));
     if (strstr(mapping, "(deleted)"))
         puts("That file has been replaced or removed since; a restart loads the present one.");
     flush_output();
-    settings_load(environ, counted_complaints(&faults));
-    if (faults > 0)
+    if (load_settings(MISSING_CONFIG_IS_A_FAULT) > 0)
         puts("It ignores those settings. Correct them, and restart it.");
     if (!settings.environment.options.disable)
         return EXIT_SUCCESS;

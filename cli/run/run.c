@@ -4,6 +4,7 @@
 #include "cli/common/flags.h"
 #include "cli/common/library.h"
 #include "cli/common/validation.h"
+#include "cli/common/variables.h"
 #include "cli/doctor/diagnosis.h"
 #include "cli/run/expectation.h"
 #include "cli/run/tree_state.h"
@@ -14,6 +15,7 @@
 #include "shim/core/summary.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const char *exec;
 static const char *expect;
@@ -46,10 +48,12 @@ static void require_sound_settings(void)
         exit(EXIT_RUN_FAILED);
 }
 
-static void export_path(const char *variable, struct span path)
+static void export_path(const char *option, struct span path)
 {
-    if (path.length > 0)
-        setenv(variable, path.start, true);
+    char *given = variable_value(option);
+    if (given && path.length > 0 && strcmp(given, path.start) != 0)
+        variable_override(option, path.start);
+    free(given);
 }
 
 /* A name without a slash is the dynamic linker's to find. */
@@ -66,17 +70,17 @@ static void anchor_hooks(struct span hooks)
         free(list);
         list = longer;
     }
-    export_path("RETRY_HOOKS", span_of(list ? list : ""));
+    export_path("hooks", span_of(list ? list : ""));
     free(list);
 }
 
 /* So that descendants in other directories mean the same files. */
 static void anchor_paths(void)
 {
-    export_path("RETRY_CONFIG", options->config);
-    export_path("RETRY_LOG", options->log);
-    export_path("RETRY_REPORT", options->report);
-    export_path("RETRY_STATE", options->state);
+    export_path("config", options->config);
+    export_path("log", options->log);
+    export_path("report", options->report);
+    export_path("state", options->state);
     anchor_hooks(options->hooks);
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/common/child.h"
 #include "cli/common/commands.h"
+#include "cli/common/variables.h"
 #include "shim/core/shared_state.h"
 
 #include <fcntl.h>
@@ -79,12 +80,10 @@ void tree_state_start_janitor(struct tree_state *tree)
 void tree_state_leave_ended_run(void)
 {
     const char *outer_path = getenv(TREE_STATE_VARIABLE);
-    const char *stats = getenv("RETRY_STATS");
     if (!outer_path || access(outer_path, W_OK) == 0)
         return;
     unsetenv(TREE_STATE_VARIABLE);
-    if (stats && strcmp(stats, "off") == 0)
-        unsetenv("RETRY_STATS");
+    variable_restore("stats");
 }
 
 void tree_state_create(struct tree_state *tree)
@@ -99,7 +98,7 @@ void tree_state_create(struct tree_state *tree)
         exit(EXIT_RUN_FAILED);
     }
     setenv(TREE_STATE_VARIABLE, tree->path, true);
-    setenv("RETRY_STATS", "off", true);
+    variable_override("stats", "off");
 }
 
 static void add_to_outer_run(const char *path, const struct snapshot *totals)

@@ -237,12 +237,29 @@ static bool parse_item(struct span item, struct error_edit *edit)
     return true;
 }
 
+/* Takes one name, with any sign before it, off names that spaces separate. */
+static struct span take_item(struct span *rest)
+{
+    struct span item = {rest->start, 0};
+    bool has_name = false;
+    for (; item.length < rest->length; item.length++) {
+        char character = rest->start[item.length];
+        if (has_name && ascii_is_space(character))
+            break;
+        has_name |= character != '+' && character != '-' && !ascii_is_space(character);
+    }
+    *rest = span_trim(span_from(*rest, item.length));
+    return item;
+}
+
 bool error_edit_parse(struct span text, struct error_edit *edit)
 {
     *edit = (struct error_edit){0};
-    for (struct span item; span_next(&text, ',', &item);)
-        if (!parse_item(item, edit))
-            return false;
+    for (struct span items; span_next(&text, ',', &items);)
+        do {
+            if (!parse_item(take_item(&items), edit))
+                return false;
+        } while (items.length > 0);
     return true;
 }
 

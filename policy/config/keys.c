@@ -59,7 +59,7 @@ const struct key option_keys[OPTION_KEY_COUNT] = {
     {"reload", VALUE_DURATION, OPTION(reload_ns), "", "how often that file is looked at"},
     {"seed", VALUE_WHOLE, OPTION(seed), "", "make jitter and faults repeat"},
     {"disable", VALUE_SWITCH, OPTION(disable), "", "only forward calls"},
-    {"log", VALUE_PATH, OPTION(log), "", "stderr, syslog or a file"},
+    {"log", VALUE_LOG, OPTION(log), "", "stderr, syslog or a file"},
     {"log_level", VALUE_WORD, OPTION(log_level), "off|warn|info|debug", "how much is logged"},
     {"log_format", VALUE_WORD, OPTION(log_format), "text|json", "the form of log lines"},
     {"stats", VALUE_WORD, OPTION(stats), "auto|always|off", "when the exit table is printed"},
@@ -76,14 +76,27 @@ const struct key *key_find(const struct key *table, size_t count, struct span na
     return NULL;
 }
 
-void key_format_variable(struct text *text, const struct key *key, const char *call)
+const struct key *option_named(const char *name)
 {
-    text_add(text, "RETRY_");
+    return key_find(option_keys, OPTION_KEY_COUNT, span_of(name));
+}
+
+void key_format_name(struct text *text, const char *prefix, const struct key *key, const char *call)
+{
+    text_add(text, prefix);
     if (call) {
         text_add_upper(text, call);
         text_add_char(text, '_');
     }
     text_add_upper(text, key->name);
+}
+
+void key_format_flag(struct text *text, const struct key *key, const char *call)
+{
+    size_t start = text->length;
+    key_format_name(text, "", key, call);
+    for (char *at = text->string + start; *at; at++)
+        *at = (char)(*at == '_' ? '-' : ascii_lower(*at));
 }
 
 static const struct {

@@ -49,8 +49,11 @@ extern const struct key option_keys[OPTION_KEY_COUNT]; /* fields of struct optio
 /* Ignores case. NULL if the table has no such key. */
 const struct key *key_find(const struct key *table, size_t count, struct span name);
 
-/* Writes RETRY_NAME, or RETRY_CALL_NAME when `call` is not NULL. */
-void key_format_variable(struct text *text, const struct key *key, const char *call);
+const struct key *option_named(const char *name);
+
+/* These write PREFIX_CALL_NAME and call-name. `call` may be NULL. */
+void key_format_name(struct text *text, const char *prefix, const struct key *key, const char *call);
+void key_format_flag(struct text *text, const struct key *key, const char *call);
 
 /* Finds the setting that a wrong name was meant to be. */
 

@@ -53,8 +53,8 @@ struct rule {
     size_t pattern_count;
     const char *programs; /* globs, each terminated, then an empty one; NULL for any program */
     uint64_t text_hash;
-    uint64_t draw_key; /* sets a fault rule apart from all others; 0 until it is first needed */
-    int64_t matched;   /* attempts so far, for a fault's `first` and `every` */
+    _Atomic uint64_t draw_key; /* sets a fault rule apart from all others; 0 until needed */
+    _Atomic int64_t matched;   /* attempts so far, for a fault's `first` and `every` */
     union {
         struct policy_layer layer;
         struct fault_spec fault;

@@ -27,6 +27,40 @@ static bool parse_word(const char *words, struct span text, int64_t *index)
     return false;
 }
 
+/*
+ * Other spellings, each with the words that it may stand for. YAML turns a bare off into false,
+ * and each logging library has its own names for the levels.
+ */
+static const struct {
+    char typed[40];
+    char meant[32];
+} synonyms[] = {
+    {"false|no|none|never|disabled|off", "off|none"},
+    {"true|yes|on|1|enabled", "always|equal|auto|info"},
+    {"warning|error", "warn"},
+    {"trace|verbose", "debug"},
+    {"infinite|infinity|forever", "unlimited"},
+    {"constant", "fixed"},
+};
+
+static bool parse_word_of(const struct key *key, struct span text, int64_t *index)
+{
+    /* Where numbers are values too, 0 is a number. */
+    if (key->type == VALUE_WORD && span_is(text, "0"))
+        text = span_of("off");
+    if (parse_word(key->words, text, index))
+        return true;
+    for (size_t i = 0; i < sizeof synonyms / sizeof synonyms[0]; i++) {
+        if (!parse_word(synonyms[i].typed, text, index))
+            continue;
+        struct span rest = span_of(synonyms[i].meant);
+        for (struct span meant; span_next(&rest, '|', &meant);)
+            if (parse_word(key->words, meant, index))
+                return true;
+    }
+    return false;
+}
+
 static bool parse_switch(struct span text, int64_t *value)
 {
     bool known = parse_word("0|1|no|yes|false|true|off|on", text, value);
@@ -83,10 +117,10 @@ static bool parse_range(struct span text, struct duration_range *range)
 }
 
 /* The path goes into a request line, so it may hold no space or control character. */
-static bool parse_readiness(const char *words, struct span text, struct readiness *ready)
+static bool parse_readiness(const struct key *key, struct span text, struct readiness *ready)
 {
     *ready = (struct readiness){0};
-    if (parse_word(words, text, &ready->mode))
+    if (parse_word_of(key, text, &ready->mode))
         return true;
     if (!span_take_prefix(&text, "http:")) {
         ready->mode = READY_DURATION;
@@ -100,17 +134,34 @@ static bool parse_readiness(const char *words, struct span text, struct readines
            ready->http_path[0] == '/' && ready->http_path[1] != '/';
 }
 
+/* Why this is surely not meant as the name of a file, or NULL. */
+static const char *path_mistake(const struct key *key, struct span text)
+{
+    int64_t index;
+    if (text.length > 0 && text.start[0] == '{')
+        return "JSON";
+    if (parse_switch(text, &index) || span_is(text, "none"))
+        return "a switch";
+    if (key->type != VALUE_LOG)
+        return NULL;
+    if (parse_word("stdout|console|-", text, &index))
+        return "the program's own output, which the log must not corrupt";
+    if (parse_word("error|warn|warning|info|debug|trace|verbose", text, &index))
+        return "a value for LOG_LEVEL";
+    return parse_word("json|text", text, &index) ? "a value for LOG_FORMAT" : NULL;
+}
+
 static bool parse_as(const struct key *key, struct span text, union value *value)
 {
     if (key->type != VALUE_WORD && key->type != VALUE_READY &&
-        parse_word(key->words, text, &value->number)) {
+        parse_word_of(key, text, &value->number)) {
         value->number = UNLIMITED;
         return true;
     }
     value->span = text;
     switch (key->type) {
     case VALUE_WORD:
-        return parse_word(key->words, text, &value->number);
+        return parse_word_of(key, text, &value->number);
     case VALUE_SWITCH:
         return parse_switch(text, &value->number);
     case VALUE_WHOLE:
@@ -140,12 +191,13 @@ static bool parse_as(const struct key *key, struct span text, union value *value
     case VALUE_FAILURES:
         return failures_parse(text, &value->failures);
     case VALUE_READY:
-        return parse_readiness(key->words, text, &value->ready);
+        return parse_readiness(key, text, &value->ready);
     case VALUE_REPORT:
         return text.length < PATH_MAX &&
                (span_take_suffix(&text, ".csv") || span_take_suffix(&text, ".jsonl"));
     case VALUE_PATH:
-        return text.length < PATH_MAX;
+    case VALUE_LOG:
+        return text.length < PATH_MAX && !path_mistake(key, text);
     case VALUE_TEXT:
         return true;
     }
@@ -245,6 +297,7 @@ static const char descriptions[][96] = {
                        "reset, eof, stall, down",
     [VALUE_READY] = "a duration such as 200ms, or http:/PATH of under 112 bytes",
     [VALUE_PATH] = "a path of under 4096 bytes",
+    [VALUE_LOG] = "stderr, syslog or a path of under 4096 bytes",
     [VALUE_REPORT] = "a path that ends in .csv or .jsonl",
     [VALUE_TEXT] = "rules",
 };
@@ -278,6 +331,9 @@ void value_explain_refusal(struct text *text, const struct key *key, struct span
                     value.start);
         return;
     }
-    text_add(text, " is not valid: expected ");
+    bool is_path = key->type == VALUE_PATH || key->type == VALUE_LOG;
+    const char *mistake = is_path ? path_mistake(key, value) : NULL;
+    text_printf(text, " is %s: expected ", mistake ? mistake : "not valid");
     value_describe(text, key);
+    text_add(text, mistake ? "; put ./ before a file of that name" : "");
 }

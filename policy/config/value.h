@@ -19,7 +19,8 @@ enum value_type {
     VALUE_ERRORS,    /* a struct error_edit */
     VALUE_FAILURES,  /* a struct failures */
     VALUE_READY,     /* a struct readiness; the words are its first modes */
-    VALUE_PATH,      /* a struct span into the text that was parsed, as are the next two */
+    VALUE_PATH,      /* a struct span into the text that was parsed, as are the rest */
+    VALUE_LOG,
     VALUE_REPORT,
     VALUE_TEXT,
 };

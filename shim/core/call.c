@@ -5,6 +5,7 @@
 #include "shim/core/faults.h"
 #include "shim/core/hooks.h"
 #include "shim/core/process.h"
+#include "shim/core/runtime.h"
 #include "shim/core/settings.h"
 #include "shim/core/shared_state.h"
 #include "shim/core/statistics.h"
@@ -139,6 +140,8 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
     enum verdict verdict = retry_step(retry, error, now_ns, process_random(), &hooks);
     if (retry->error != 0)
         call->row->last_error = retry->error;
+    if (retry->error != 0 && retry->exemption == REASON_NONE)
+        runtime_report_doubts();
     if (verdict == VERDICT_RETRY) {
         call->waiting_since_ns = now_ns;
         note_event(call);

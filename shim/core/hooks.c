@@ -1,6 +1,7 @@
 #include "shim/core/hooks.h"
 
 #include "policy/config/rule_parser.h"
+#include "shim/core/settings.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -52,7 +53,7 @@ static void complain(struct line_sink complaints, struct span path, const char *
 {
     char buffer[COMPLAINT_SIZE];
     struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, "RETRY_HOOKS: cannot use ");
+    text_printf(&text, "%s: cannot use ", settings_variable("hooks"));
     text_add_excerpt(&text, path);
     text_add(&text, ": ");
     text_add_printable(&text, span_of(problem));

@@ -104,7 +104,7 @@ static void complain_of_log_file(int error)
     static bool has_complained;
     char buffer[256];
     struct text text = text_in(buffer, sizeof buffer);
-    text_add(&text, "retryshim: RETRY_LOG: cannot append to ");
+    text_printf(&text, "retryshim: %s: cannot append to ", settings_variable("log"));
     text_add_excerpt(&text, settings.environment.options.log);
     text_printf(&text, " (%s); using stderr\n", error_name(error));
     if (!has_complained)

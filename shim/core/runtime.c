@@ -14,44 +14,56 @@
 #include <errno.h>
 #include <string.h>
 
-static struct {
+struct kept_lines {
     char lines[4096]; /* each terminated */
     size_t length;
     unsigned left_out;
-} complaints;
+};
+
+static struct kept_lines complaints; /* for the first network call */
+static struct kept_lines doubts;     /* for the first failure: they may be the program's own */
 
 static struct config_file config;
 static _Atomic int64_t chores_due; /* by the stopwatch's clock */
 
-static void keep_complaint(void *context, const char *line)
+static void keep_line(void *context, const char *line)
 {
-    (void)context;
-    if (span_copy(span_of(line), complaints.lines + complaints.length,
-                  sizeof complaints.lines - complaints.length))
-        complaints.length += strlen(line) + 1;
+    struct kept_lines *kept = context;
+    if (span_copy(span_of(line), kept->lines + kept->length, sizeof kept->lines - kept->length))
+        kept->length += strlen(line) + 1;
     else
-        complaints.left_out++;
+        kept->left_out++;
 }
 
-static void log_kept_complaints(void)
+static void log_kept_lines(struct kept_lines *kept)
 {
-    for (size_t at = 0; at < complaints.length; at += strlen(complaints.lines + at) + 1)
-        log_complaints.put(NULL, complaints.lines + at);
-    if (complaints.left_out > 0)
+    for (size_t at = 0; at < kept->length; at += strlen(kept->lines + at) + 1)
+        log_complaints.put(NULL, kept->lines + at);
+    if (kept->left_out > 0)
         log_process(LOG_LEVEL_WARN, "bad_setting", "%u more faults; `retryshim check` lists all",
-                    complaints.left_out);
-    complaints.length = 0;
-    complaints.left_out = 0;
+                    kept->left_out);
+    kept->length = 0;
+    kept->left_out = 0;
+}
+
+void runtime_report_doubts(void)
+{
+    log_kept_lines(&doubts);
 }
 
 void runtime_start(char *const *environment)
 {
-    const struct line_sink for_later = {keep_complaint, NULL};
+    const struct line_sink for_later = {keep_line, &complaints};
+    const struct remarks remarks = {{
+        [REMARK_REFUSED] = for_later,
+        [REMARK_DOUBTFUL_VALUE] = {keep_line, &doubts},
+        [REMARK_DOUBTFUL_NAME] = {keep_line, &doubts},
+    }};
     const struct options *options = &settings.environment.options;
     bool has_settings = settings_are_given(environment);
     process_start(has_settings ? clock_now_ns() : 0);
     output_adopt_stderr();
-    settings_load(has_settings ? environment : NULL, for_later);
+    settings_load(has_settings ? environment : NULL, &remarks, for_later);
     if (!has_settings || options->disable)
         return;
     shared_state_start(environment);
@@ -63,7 +75,7 @@ void runtime_start(char *const *environment)
 static void log_first_complaint(void *has_complained, const char *line)
 {
     if (!*(bool *)has_complained)
-        log_process(LOG_LEVEL_WARN, "bad_setting", "RETRY_CONFIG: %s%s", line,
+        log_process(LOG_LEVEL_WARN, "bad_setting", "%s: %s%s", settings_variable("config"), line,
                     config.rules.count > 0 && config.error != ENOENT
                         ? "; the last good rules stay in force"
                         : "");
@@ -77,7 +89,7 @@ static void follow_config(void)
         config_file_refresh(&config, &settings.rules[RULES_FILE],
                             (struct line_sink){log_first_complaint, &has_complained});
     if (change == CONFIG_LOADED)
-        log_process(LOG_LEVEL_INFO, "reload", "RETRY_CONFIG: %zu rules are in force",
+        log_process(LOG_LEVEL_INFO, "reload", "%s: %zu rules are in force", settings_variable("config"),
                     config.rules.count);
     if (change == CONFIG_LOADED || change == CONFIG_MISSING)
         slow_path_review_settings(true);
@@ -93,7 +105,7 @@ void runtime_do_due_chores(void)
     if (!runtime_has_due_chores() || !lock_enter())
         return;
     if (runtime_has_due_chores()) {
-        log_kept_complaints();
+        log_kept_lines(&complaints);
         if (config.path)
             follow_config();
         else

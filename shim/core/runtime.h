@@ -1,6 +1,6 @@
 /*
  * The runtime is what the library and the supervisor share: it puts the policy to work in one
- * process. This is its life cycle. None of these functions needs the lock.
+ * process. This is its life cycle. Only one of these functions needs the lock.
  */
 #pragma once
 
@@ -11,6 +11,9 @@
 
 /* Reads the settings, silently: complaints wait for the first network call. NULL is no settings. */
 void runtime_start(char *const *environment);
+
+/* With the lock, when a call is retried or fails: says which RETRY_* variables were of no use. */
+void runtime_report_doubts(void);
 
 bool runtime_has_due_chores(void);
 void runtime_do_due_chores(void);

@@ -10,8 +10,15 @@
  */
 extern struct settings settings;
 
-/* Copies all that it keeps, so the host may later change its environment or its directory. */
-void settings_load(char *const *environment, struct line_sink complaints);
+/*
+ * Copies all that it keeps, so the host may later change its environment or its directory. Faults
+ * in rules and paths go to `complaints`.
+ */
+void settings_load(char *const *environment, const struct remarks *remarks,
+                   struct line_sink complaints);
 
-/* Whether any variable starts with RETRY_. */
+/* Whether any variable starts with RETRY_ or RETRYSHIM_. */
 bool settings_are_given(char *const *environment);
+
+/* For messages: "RETRY_LOG" for "log", or however else this user spells it. Needs the lock. */
+const char *settings_variable(const char *option);

@@ -43,7 +43,7 @@ static void complain_once(enum store store, const struct state_file *file)
     text_add_excerpt(&text, settings.environment.options.state);
     text_add_char(&text, ' ');
     state_describe_problem(&text, file);
-    log_process(LOG_LEVEL_WARN, "bad_setting", "RETRY_STATE: %s", buffer);
+    log_process(LOG_LEVEL_WARN, "bad_setting", "%s: %s", settings_variable("state"), buffer);
 }
 
 /* A holder that has been stopped costs one wait, not one for every call. */

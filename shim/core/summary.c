@@ -136,8 +136,8 @@ static void complain_of_report(struct span path, int error)
 {
     struct text name = text_in(line_buffer, sizeof line_buffer);
     text_add_excerpt(&name, path);
-    log_process(LOG_LEVEL_WARN, "bad_setting", "RETRY_REPORT: cannot append to %s (%s)",
-                name.string, error_name(error));
+    log_process(LOG_LEVEL_WARN, "bad_setting", "%s: cannot append to %s (%s)",
+                settings_variable("report"), name.string, error_name(error));
 }
 
 /* The lock only keeps the CSV header single: each line is one append, and safe without it. */

@@ -40,7 +40,7 @@ static void expect_variables(const char *manual, const struct key *table, int co
     for (const struct key *key = table; key < table + count; key++) {
         char variable[64];
         struct text name = text_in(variable, sizeof variable);
-        key_format_variable(&name, key, NULL);
+        key_format_name(&name, "RETRY_", key, NULL);
         EXPECT_CONTAINS(manual, text("\n %s=", variable));
         expect_words_of(key, manual);
     }
@@ -76,7 +76,7 @@ static const char *sample_for(const struct key *key)
         [VALUE_WHOLE] = "7",     [VALUE_COUNT] = "7",  [VALUE_DURATION] = "7s",
         [VALUE_INTERVAL] = "7s", [VALUE_FACTOR] = "7", [VALUE_DELAYS] = "7ms,1s",
         [VALUE_ERRORS] = "any",  [VALUE_PATH] = "/p",  [VALUE_REPORT] = "/r.csv",
-        [VALUE_READY] = "redis",
+        [VALUE_READY] = "redis", [VALUE_LOG] = "/l",
     };
     if (key->type == VALUE_TEXT)
         return strcmp(key->name, "chaos") == 0 ? "fail=EIO" : "attempts=7";
@@ -87,8 +87,8 @@ static void expect_flag_for(const struct key *key, const char *call)
 {
     char variable[64];
     struct text name = text_in(variable, sizeof variable);
-    key_format_variable(&name, key, call);
-    char *flag = text("%s", variable + strlen("RETRY_"));
+    key_format_name(&name, "RETRYSHIM_RUN_", key, call);
+    char *flag = text("%s", variable + strlen("RETRYSHIM_RUN_"));
     for (char *at = flag; *at; at++)
         *at = (char)(*at == '_' ? '-' : ascii_lower(*at));
     bool is_switch = key->type == VALUE_SWITCH;

@@ -52,9 +52,37 @@ SANDBOXED_TEST(table_goes_where_the_log_goes)
 SANDBOXED_TEST(flags_end_at_the_command_and_rules_add_up)
 {
     EXPECT_QUIET("retryshim run echo --deadline --help", "--deadline --help\n");
-    EXPECT_QUIET(
-        "RETRY_RULES=rate=1 retryshim run --rules rate=2 --rules=rate=3 -- printenv RETRY_RULES",
-        "rate=2; rate=3\n");
+    EXPECT_QUIET("RETRY_RULES=rate=1 retryshim run --rules 'rate=2 # two' --rules=rate=3 -- "
+                 "retryshim explain --call connect db | grep '^  rate' | xargs",
+                 "rate 3 --rules, rule 2\n");
+}
+
+SANDBOXED_TEST(program_sees_its_own_variables_as_they_were)
+{
+    EXPECT_QUIET("RETRY_DELAY=2 RETRY_LOG=own RETRY_MAX_RETRIES=3 retryshim run --delay 1ms "
+                 "--attempts 2 env | grep ^RETRY_ | sort",
+                 "RETRY_DELAY=2\nRETRY_LOG=own\nRETRY_MAX_RETRIES=3\n");
+    EXPECT_REFUSAL("RETRY_DELAY=2 retryshim run true", 0, "RETRY_DELAY: '2' needs a unit");
+    EXPECT_REFUSAL("RETRYSHIM_DELAY=2 retryshim run true", 0, "RETRYSHIM_DELAY: '2' needs a unit");
+    EXPECT_REFUSAL("RETRY_MAX_RETRIES=3 retryshim run --attempts 2 " KNOCK, 1, "RETRY_ATTEMPTS?");
+}
+
+static void expect_attempts(const char *before, const char *flags, const char *inside, int count)
+{
+    output_of(text("%s retryshim run %s --expect attempts=%d sh -c '! %s " KNOCK "'", before, flags,
+                   count, inside));
+}
+
+SANDBOXED_TEST(flags_and_variables_combine)
+{
+    expect_attempts("RETRY_ATTEMPTS=3", "--delay 1ms", "", 3);
+    expect_attempts("RETRY_ATTEMPTS=3", "--attempts 2", "", 2);
+    expect_attempts("RETRYSHIM_ATTEMPTS=3", "--attempts 2", "", 2);
+    expect_attempts("RETRY_CONNECT_ATTEMPTS=3", "--attempts 2", "", 3);
+    expect_attempts("RETRY_ATTEMPTS=3", "--attempts 2", "RETRY_ATTEMPTS=4", 4);
+    expect_attempts("RETRY_CONNECT_ATTEMPTS=3", "--connect-attempts= --attempts 2", "", 2);
+    expect_attempts("RETRY_CONNECT_ATTEMPTS=3 RETRYSHIM_ATTEMPTS=4 RETRY_LOG=own", "", "", 4);
+    EXPECT(!file_exists("own"));
 }
 
 SANDBOXED_TEST(bad_settings_are_refused_before_the_command_starts)
@@ -66,8 +94,8 @@ SANDBOXED_TEST(bad_settings_are_refused_before_the_command_starts)
         {"retryshim run --supervize", "did you mean --supervise?"},
         {"retryshim run -z", "-z is not a flag"},
         {"retryshim run --exec=1", "--exec takes no value"},
-        {"retryshim run --rules 'too=db'", "RETRY_RULES"},
-        {"RETRY_JITTER=some retryshim run", "RETRY_JITTER: 'some' is not valid"},
+        {"retryshim run --rules 'too=db'", "--rules, rule 1: 'too' is not a key"},
+        {"RETRY_RULES=too=db retryshim run", "RETRY_RULES, rule 1: 'too' is not a key"},
         {"echo retry rate=0 >bad; retryshim run --config bad", "bad:1"},
         {"retryshim run --expect 'lost=0'", "--expect: 'lost=0' is not valid"},
         {"retryshim run --expect injected", "in quotes"},
@@ -102,9 +130,9 @@ SANDBOXED_TEST(library_is_never_taken_from_the_current_directory)
 SANDBOXED_TEST(relative_paths_hold_in_other_directories)
 {
     EXPECT_QUIET(
-        "touch hook.so; retryshim run --state s --report r.csv --config c --log l "
-        "--hooks ./hook.so:libh.so printenv RETRY_STATE RETRY_REPORT RETRY_CONFIG "
-        "RETRY_LOG RETRY_HOOKS",
+        "touch hook.so; RETRY_STATE=s retryshim run --report r.csv --config c --log l "
+        "--hooks ./hook.so:libh.so printenv RETRYSHIM_RUN_STATE RETRYSHIM_RUN_REPORT "
+        "RETRYSHIM_RUN_CONFIG RETRYSHIM_RUN_LOG RETRYSHIM_RUN_HOOKS",
         "/run/test/s\n/run/test/r.csv\n/run/test/c\n/run/test/l\n/run/test/hook.so:libh.so\n");
 }
 

@@ -42,17 +42,21 @@ SANDBOXED_TEST(explain_says_what_set_each_value)
     write_file("rules", "# comment\nretry to=db:5432 breaker=9\nchaos to=db fail=EIO first=2\n");
     const char *lines = explained("--attempts 4 --connect-delay 1s --config rules --rules "
                                   "'to=web rate=1; to=db rate=7; program=psql rate=8' DB:5432");
-    EXPECT_CONTAINS(lines, "connect db:5432\n attempts 4 RETRY_ATTEMPTS\n"
+    EXPECT_CONTAINS(lines, "connect db:5432\n attempts 4 --attempts\n"
                            " deadline unlimited default, given attempts\n"
-                           " backoff exponential default\n delay 1s RETRY_CONNECT_DELAY\n"
+                           " backoff exponential default\n delay 1s --connect-delay\n"
                            " max_delay 25s default, given delay\n");
     EXPECT_CONTAINS(lines, " breaker 9 /run/test/rules:2\n");
-    EXPECT_CONTAINS(lines, " rate 7 RETRY_RULES, rule 2\n");
+    EXPECT_CONTAINS(lines, " rate 7 --rules, rule 2\n");
     EXPECT_CONTAINS(lines, " fault fail=EIO first=2, from /run/test/rules:3\n");
     EXPECT_CONTAINS(lines,
                     " 2 1s 1s\n 3 2s 3s\n 4 4s 7s\n worst case: 4 attempts and 7s of waiting");
     EXPECT_CONTAINS(lines, "\ngetaddrinfo db ");
     EXPECT_CONTAINS(explained("--rules 'program=psql rate=8' --program psql db"), " rate 8 ");
+    EXPECT_CONTAINS(squeezed(output_of("RETRY_SEND_RATE=7 retryshim explain db")),
+                    " 7 RETRY_SEND_RATE\n");
+    EXPECT_CONTAINS(squeezed(output_of("RETRYSHIM_RULES=rate=7 retryshim explain db")),
+                    " 7 RETRYSHIM_RULES, rule 1\n");
     EXPECT_CONTAINS(explained("--deadline 1m --call send db"), " deadline 50ms the cap on a send");
 }
 

@@ -71,7 +71,8 @@ static void use_settings(const struct settings *settings)
             destination.address = address_loopback(kind == CALL_CONNECT);
             destination.port = 5432;
         }
-        follow_policy(settings, &destination);
+        if (kind < RETRIED_KIND_COUNT)
+            follow_policy(settings, &destination);
         draw_faults(&settings->rules[RULES_FILE], &destination);
     }
 }
@@ -91,13 +92,12 @@ static void read_as_rules(struct span input, enum rule_syntax syntax)
 static void read_as_variable(struct span input)
 {
     struct settings settings = {0};
-    char buffer[COMPLAINT_SIZE];
-    struct text complaint = text_in(buffer, sizeof buffer);
+    struct remarks remarks;
+    for (enum remark kind = 0; kind < REMARK_KIND_COUNT; kind++)
+        remarks.of[kind] = (struct line_sink){require_printable, NULL};
     char *assignment = strndup(input.start, input.length);
     assert(assignment);
-    environment_init(&settings.environment);
-    if (environment_take(&settings.environment, assignment, &complaint) == VARIABLE_REFUSED)
-        require_printable(NULL, buffer);
+    environment_read(&settings.environment, (char *[]){assignment, NULL}, &remarks);
     use_settings(&settings);
     free(assignment);
 }

@@ -127,3 +127,33 @@ AFTERWARDS(bad_setting_waits_for_a_network_call)
 {
     EXPECT_TEXT(scenario_stderr(), "");
 }
+
+#define HEALTHY_RUN(id, settings, wanted)                              \
+    SCENARIO(id, settings)                                             \
+    {                                                                  \
+        listen_on(LOOPBACK, PORT);                                     \
+        MUST(dial_name("localhost", PORT));                            \
+    }                                                                  \
+    AFTERWARDS(id)                                                     \
+    {                                                                  \
+        EXPECT_EQ(count_occurrences(scenario_stderr(), "\n"), wanted); \
+    }
+
+HEALTHY_RUN(doubtful_variables_wait_for_a_failure,
+            "RETRY_DELAY=2 RETRY_MAX_RETRIES=3 RETRY_LOG=true", 0)
+HEALTHY_RUN(mistake_under_our_own_prefix_does_not, "RETRYSHIM_DELAY=2", 1)
+HEALTHY_RUN(mistake_in_a_rule_does_not, "RETRY_RULES=delay=2", 1)
+
+SCENARIO(own_prefix_leaves_generic_variables_to_the_program,
+         "RETRY_CONNECT_ATTEMPTS=1 RETRY_DELAY=2 RETRY_LOG=own RETRYSHIM_ATTEMPTS=3 "
+         "RETRYSHIM_REPORT=" REPORT_FILE)
+{
+    EXPECT_ERRNO(dial(LOOPBACK, PORT), ECONNREFUSED);
+}
+
+AFTERWARDS(own_prefix_leaves_generic_variables_to_the_program)
+{
+    EXPECT_ROW("connect", DESTINATION, "attempts=3");
+    EXPECT_LACKS(scenario_stderr(), "RETRY_DELAY");
+    EXPECT(!file_exists("own"));
+}

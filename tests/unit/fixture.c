@@ -85,25 +85,37 @@ struct rules sound_rules(enum rule_syntax syntax, const char *rule_text)
     return parsed.rules;
 }
 
-static void take_line(struct settings *settings, const char *line)
+static void fail_on_line(void *context, const char *line)
 {
-    struct text *complaint = SCRATCH;
-    struct span value = span_of(line);
-    if (span_take_prefix(&value, "FILE="))
-        settings->rules[RULES_FILE] = sound_rules(SYNTAX_FILE, value.start);
-    else if (span_take_prefix(&value, "RETRY_RULES="))
-        settings->rules[RULES_VARIABLE] = sound_rules(SYNTAX_RETRY, value.start);
-    else if (environment_take(&settings->environment, line, complaint) != VARIABLE_TAKEN)
-        FAIL("%s", complaint->string);
+    (void)context;
+    FAIL("%s", line);
+}
+
+struct environment environment_from(const char *variables, const struct remarks *remarks)
+{
+    char *assignments[32] = {0};
+    char *rest = text("%s", variables);
+    for (int i = 0; (assignments[i] = strsep(&rest, "\n")); i++)
+        EXPECT(i < COUNT_OF(assignments) - 1);
+    struct environment environment;
+    environment_read(&environment, assignments, remarks);
+    return environment;
 }
 
 struct settings settings_from(const char *variables)
 {
-    struct settings settings = {0};
-    environment_init(&settings.environment);
+    struct remarks remarks;
+    for (enum remark kind = 0; kind < REMARK_KIND_COUNT; kind++)
+        remarks.of[kind] = (struct line_sink){fail_on_line, NULL};
+    struct settings settings = {.environment = environment_from(variables, &remarks)};
     char *rest = text("%s", variables);
-    for (const char *line; (line = strsep(&rest, "\n"));)
-        take_line(&settings, line);
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        struct span value = span_of(line);
+        if (span_take_prefix(&value, "FILE="))
+            settings.rules[RULES_FILE] = sound_rules(SYNTAX_FILE, value.start);
+        else if (span_take_prefix(&value, "RETRY_RULES="))
+            settings.rules[RULES_VARIABLE] = sound_rules(SYNTAX_RETRY, value.start);
+    }
     return settings;
 }
 

@@ -36,7 +36,9 @@ struct parsed_rules parse_rules(enum rule_syntax syntax, const char *text);
 /* Fails the test if the parser complains. */
 struct rules sound_rules(enum rule_syntax syntax, const char *text);
 
-/* One NAME=VALUE a line. FILE=TEXT gives the text of the rule file. All of it must be valid. */
+/* One NAME=VALUE a line. */
+struct environment environment_from(const char *variables, const struct remarks *remarks);
+/* The same, where FILE=TEXT gives the text of the rule file. All of it must be valid. */
 struct settings settings_from(const char *variables);
 struct policy policy_for(const char *variables, struct query query);
 /* The policy for a connect to db@10.0.0.1:5432. */

@@ -37,6 +37,18 @@ TEST(values_are_read_and_written_back)
         {"chance", "0.5 %", "0.005"},
         {"chance", ".3", "0.3"},
         {"chance", "100%", "1"},
+        {"breaker", "false", "off"},
+        {"breaker", "1", "1"},
+        {"deadline", "forever", "unlimited"},
+        {"jitter", "off", "none"},
+        {"jitter", "true", "equal"},
+        {"ready", "False", "off"},
+        {"on", "+EAI_NONAME - ETIMEDOUT,+EIO", "+EAI_NONAME,+EIO,-ETIMEDOUT"},
+        {"log_level", "WARNING", "warn"},
+        {"stats", "1", "always"},
+        {"stats", "true", "always"},
+        {"stats", "0", "off"},
+        {"log", "./stdout", "./stdout"},
         {"seed", "0", "0"},
         {"disable", "True", "1"},
         {"disable", "no", "0"},
@@ -82,6 +94,11 @@ TEST(bad_value_changes_nothing_and_is_explained)
     expect_refusal("chance", "30", "30% or 0.3");
     expect_refusal("chance", "101%", "30% or 0.3");
     expect_refusal("disable", "2", "1 or 0");
+    expect_refusal("log", "true", "'true' is a switch: expected stderr, syslog or a path");
+    expect_refusal("log", "STDOUT", "the program's own output");
+    expect_refusal("log", "debug", "a value for LOG_LEVEL");
+    expect_refusal("state", "1", "put ./ before a file of that name");
+    expect_refusal("config", "{\"tries\": 3}", "is JSON");
     expect_refusal("report", "out.json", ".csv or .jsonl");
     expect_refusal("log", text("%04096d", 0), "under 4096 bytes");
 }

@@ -80,8 +80,8 @@ static void unset_matching(const char *pattern)
 
 static void replace_environment(void)
 {
-    static const char *const inherited[] = {"RETRY_*",     "RETRYSHIM_*", "*_proxy", "LD_PRELOAD",
-                                            "RES_OPTIONS", "LOCALDOMAIN", "PG*"};
+    static const char *const inherited[] = {"RETRY_*",    "RETRYSHIM_*", "RETRYSHIM_*", "*_proxy",
+                                            "LD_PRELOAD", "RES_OPTIONS", "LOCALDOMAIN", "PG*"};
     for (int i = 0; i < COUNT_OF(inherited); i++)
         unset_matching(inherited[i]);
     setenv("PATH", "/usr/sbin:/usr/bin:/sbin:/bin", 1);
