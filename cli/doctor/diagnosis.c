@@ -1,6 +1,6 @@
 #include "cli/doctor/diagnosis.h"
 
-#include "cli/doctor/executable.h"
+#include "cli/common/executable.h"
 
 #include <errno.h>
 #include <stdio.h>

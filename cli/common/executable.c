@@ -1,4 +1,4 @@
-#include "cli/doctor/executable.h"
+#include "cli/common/executable.h"
 
 #include "policy/base/number.h"
 #include "shim/os/kernel.h"
