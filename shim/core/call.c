@@ -69,6 +69,7 @@ void call_begin_attempt(struct call *call, int64_t now_ns)
     stop_waiting(call, now_ns);
     call->row->counts[COUNT_ATTEMPTS]++;
     call->attempt_is_injected = false;
+    call->attempt_was_not_ready = false;
     call->is_admitted = false;
     call->refusals = 0;
 }

@@ -23,7 +23,8 @@ static struct phrase failure(const struct call *call)
 {
     struct phrase phrase;
     struct text text = text_in(phrase.string, sizeof phrase.string);
-    text_add(&text, call->retry.error ? error_name(call->retry.error) : "no answer");
+    const char *error = call->retry.error ? error_name(call->retry.error) : "no answer";
+    text_add(&text, call->attempt_was_not_ready ? "the server is not ready" : error);
     text_add(&text, call->attempt_is_injected ? " (injected)" : "");
     return phrase;
 }
