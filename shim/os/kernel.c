@@ -96,7 +96,8 @@ int kernel_socket(int family, int type, int protocol)
 
 int kernel_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
-    return syscall(SYS_connect, fd, address, length) == 0 ? 0 : errno;
+    return syscall(SYS_connect, fd, address, length, 0L, 0L, KERNEL_SUPERVISOR_PASS) == 0 ? 0
+                                                                                          : errno;
 }
 
 int kernel_bind(int fd, const struct sockaddr *address, socklen_t length)
@@ -123,7 +124,7 @@ bool kernel_discard_queued_error(int fd)
 
 bool kernel_getsockopt(int fd, int level, int name, void *value, socklen_t size)
 {
-    return syscall(SYS_getsockopt, fd, level, name, value, &size) == 0;
+    return syscall(SYS_getsockopt, fd, level, name, value, &size, KERNEL_SUPERVISOR_PASS) == 0;
 }
 
 int kernel_option(int fd, int level, int name)

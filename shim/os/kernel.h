@@ -40,6 +40,9 @@ bool kernel_status_of_path(const char *path, struct file_status *status);
 int kernel_poll(int fd, short events, int64_t timeout_ns);
 void kernel_sleep(int64_t duration_ns);
 
+/* As the unused sixth argument of connect or getsockopt, this passes the filter of --supervise. */
+#define KERNEL_SUPERVISOR_PASS 0x72736869L
+
 int kernel_socket(int family, int type, int protocol);
 
 /* These two return 0 or the error. */

@@ -195,7 +195,7 @@ AFTERWARDS(report_can_be_json_lines)
 {
     EXPECT_TEXT(must_run("python3 -c 'import json; row = json.load(open(\"report.jsonl\")); "
                          "print(len(row), row[\"destination\"], row[\"attempts\"] + 1)'"),
-                "13 " DESTINATION " 4\n");
+                "14 " DESTINATION " 4\n");
 }
 
 SCENARIO(surplus_destinations_share_a_row, "RETRY_ATTEMPTS=1 RETRY_LOG_LEVEL=off")
