@@ -54,8 +54,7 @@ bool destination_set_sockaddr(struct destination *destination, const struct sock
 
 void destination_set_name(struct destination *destination, struct span name)
 {
-    if (name.length > 1 && name.start[name.length - 1] == '.')
-        name.length--;
+    destination->is_absolute = name.length > 1 && span_take_suffix(&name, ".");
     size_t length = name.length < NAME_SIZE ? name.length : NAME_SIZE - 1;
     for (size_t i = 0; i < length; i++)
         destination->name[i] = ascii_lower(name.start[i]);

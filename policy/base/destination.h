@@ -43,6 +43,7 @@ struct destination {
     bool has_address;
     bool is_unix;
     bool is_accepted; /* a connection that the program accepted; the address is its own end's */
+    bool is_absolute; /* its name ended with a dot, so no search domain was added to it */
     uint16_t port;
     struct address address;
     char name[NAME_SIZE]; /* a host name in lower case, a unix path ("@" if abstract), or "" */

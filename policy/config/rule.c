@@ -108,14 +108,17 @@ bool pattern_can_match_lookup(const struct pattern *pattern)
                                   (pattern->type == PATTERN_ANY_HOST && pattern->port == 0));
 }
 
+/* A lookup has no port: db:5432 covers the lookup of db, but :5432 not every lookup. */
+static bool port_matches(const struct pattern *pattern, const struct destination *destination)
+{
+    return !pattern->port || pattern->port == destination->port ||
+           (destination->kind == CALL_GETADDRINFO && pattern->type == PATTERN_NAME);
+}
+
 enum match pattern_match(const struct pattern *pattern, const struct destination *destination)
 {
     if (destination->is_unix != (pattern->type == PATTERN_UNIX) ||
-        destination->is_accepted != pattern->is_local)
-        return MATCH_NONE;
-    /* A lookup has no port: db:5432 covers the lookup of db, but :5432 not every lookup. */
-    bool ignores_port = destination->kind == CALL_GETADDRINFO && pattern->type == PATTERN_NAME;
-    if (pattern->port && pattern->port != destination->port && !ignores_port)
+        destination->is_accepted != pattern->is_local || !port_matches(pattern, destination))
         return MATCH_NONE;
     switch (pattern->type) {
     case PATTERN_ANY_HOST:
@@ -130,6 +133,18 @@ enum match pattern_match(const struct pattern *pattern, const struct destination
         !address_in_block(&destination->address, &pattern->block, pattern->prefix_bits))
         return MATCH_NONE;
     return pattern->prefix_bits == 128 ? MATCH_ADDRESS : MATCH_NAMED;
+}
+
+/* The pattern must spell out the end of a domain, or *prod* would match every name in prod.test. */
+static bool matches_in_full(const struct rule *rule, const struct pattern *pattern,
+                            const struct destination *destination)
+{
+    if (pattern->type != PATTERN_NAME || !rule->search_list || !strchr(pattern->glob, '.') ||
+        strchr("*?]", pattern->glob[strlen(pattern->glob) - 1]) || destination->is_unix ||
+        destination->is_absolute || !port_matches(pattern, destination) ||
+        !name_may_be_short(destination->name))
+        return false;
+    return search_list_completes(rule->search_list(), destination->name, pattern->glob);
 }
 
 static bool program_matches(const char *globs, const struct program *program)
@@ -152,6 +167,8 @@ enum match rule_match(const struct rule *rule, const struct destination *destina
     enum match closest = rule->pattern_count == 0 && !needs_naming ? MATCH_BROAD : MATCH_NONE;
     for (size_t i = 0; i < rule->pattern_count; i++) {
         enum match match = pattern_match(&rule->patterns[i], destination);
+        if (match == MATCH_NONE && matches_in_full(rule, &rule->patterns[i], destination))
+            match = MATCH_NAMED;
         if (match > closest)
             closest = match;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/base/destination.h"
+#include "policy/base/search_list.h"
 #include "policy/config/fault.h"
 #include "policy/config/policy.h"
 
@@ -44,14 +45,20 @@ struct program {
     char executable[NAME_SIZE]; /* the base name of the file that this led to */
 };
 
+/* Asked only when a short name misses a pattern with a domain, so other runs never read the list.
+ */
+typedef const struct search_list *search_list_source(void);
+
 struct rule {
     bool is_fault;
+    bool may_be_two;  /* its text looks like two rules on one line */
     bool names_calls; /* it has `call` */
     unsigned calls;   /* a bit for each enum call_kind */
     unsigned place;   /* its line in a file, or its position in a variable */
     const struct pattern *patterns;
     size_t pattern_count;
     const char *programs; /* globs, each terminated, then an empty one; NULL for any program */
+    search_list_source *search_list;
     uint64_t text_hash;
     _Atomic uint64_t draw_key; /* sets a fault rule apart from all others; 0 until needed */
     _Atomic int64_t matched;   /* attempts so far, for a fault's `first` and `every` */

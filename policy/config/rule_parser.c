@@ -2,93 +2,9 @@
 
 #include "policy/base/url.h"
 #include "policy/config/keys.h"
+#include "policy/config/rule_text.h"
 
 #include <string.h>
-
-static bool is_line_end(char character)
-{
-    return character == '\n' || character == '\r';
-}
-
-static size_t rule_length(struct span text)
-{
-    char open_quote = '\0';
-    size_t length = 0;
-    for (; length < text.length && !is_line_end(text.start[length]); length++) {
-        char character = text.start[length];
-        if (open_quote)
-            open_quote = (char)(character == open_quote ? '\0' : open_quote);
-        else if (ascii_is_quote(character))
-            open_quote = character;
-        else if (character == ';' || character == '#')
-            break;
-    }
-    return length;
-}
-
-/*
- * Takes the next rule off `rest`, without its comment; it may be empty. A rule ends at a line end
- * or at a semicolon outside quotes. `line` counts the line ends passed.
- */
-static struct span rule_text_next(struct span *rest, unsigned *line)
-{
-    struct span rule = {rest->start, rule_length(*rest)};
-    *rest = span_from(*rest, rule.length);
-    if (span_take_prefix(rest, ";"))
-        return span_trim(rule);
-    while (rest->length > 0 && !is_line_end(rest->start[0]))
-        *rest = span_from(*rest, 1);
-    span_take_prefix(rest, "\r");
-    span_take_prefix(rest, "\n");
-    ++*line;
-    return span_trim(rule);
-}
-
-/* Takes the next run of characters up to white space or "=". */
-static struct span rule_take_name(struct span *rest)
-{
-    struct span name = {rest->start, 0};
-    while (name.length < rest->length && rest->start[name.length] != '=' &&
-           !ascii_is_space(rest->start[name.length]))
-        name.length++;
-    *rest = span_trim(span_from(*rest, name.length));
-    return name;
-}
-
-static size_t bare_value_length(struct span text)
-{
-    size_t length = 0;
-    for (;;) {
-        while (length < text.length && !ascii_is_space(text.start[length]))
-            length++;
-        struct span after = span_trim(span_from(text, length));
-        if (after.length == 0 || (after.start[0] != ',' && text.start[length - 1] != ','))
-            return length;
-        length = (size_t)(after.start - text.start);
-    }
-}
-
-static bool rule_has_quote(struct span text)
-{
-    return span_has(text, '"') || span_has(text, '\'');
-}
-
-/* Takes "=" and a value: wholly quoted, or up to white space that does not touch a comma. */
-static bool rule_take_value(struct span *rest, struct span *value)
-{
-    if (!span_take_prefix(rest, "="))
-        return false;
-    *rest = span_trim(*rest);
-    const char *closing = rest->length > 0 && ascii_is_quote(rest->start[0])
-                              ? memchr(rest->start + 1, rest->start[0], rest->length - 1)
-                              : NULL;
-    size_t length = closing ? (size_t)(closing - rest->start) + 1 : bare_value_length(*rest);
-    *value = (struct span){rest->start, length};
-    *rest = span_trim(span_from(*rest, length));
-    if (closing)
-        *value = span_unquote(*value);
-    return closing || !rule_has_quote(*value);
-}
 
 enum {
     MAX_COMPLAINTS = 10,
@@ -361,6 +277,7 @@ static bool parse_rule(struct parser *parser, struct span text, struct rule *rul
 {
     memset(rule, 0, sizeof *rule);
     rule->place = parser->place;
+    rule->search_list = parser->input->search_list;
     rule->patterns = parser->free_patterns;
     if (!parse_keyword(parser, &text, rule))
         return false;
@@ -381,17 +298,19 @@ static void parse_all(struct parser *parser, struct span rest, struct rules *rul
 {
     unsigned seen = 0;
     span_take_prefix(&rest, "\xef\xbb\xbf");
-    for (unsigned line = 1; rest.length > 0;) {
-        parser->place = parser->input->syntax == SYNTAX_FILE ? line : seen + 1;
-        struct span text = rule_text_next(&rest, &line);
-        if (text.length == 0)
-            continue;
-        if (++seen > MAX_RULES) {
-            complain(parser, "there are more than 10000 rules");
-            return;
+    bool is_file = parser->input->syntax == SYNTAX_FILE;
+    for (unsigned next_line = 1; rest.length > 0;) {
+        unsigned line = next_line;
+        for (struct span text = rule_text_next(&rest, &next_line); text.length > 0;) {
+            struct unfolded first = rule_text_unfold(&text, !is_file);
+            parser->place = is_file ? line : seen + 1;
+            if (++seen > MAX_RULES) {
+                complain(parser, "there are more than 10000 rules");
+                return;
+            }
+            if (parse_rule(parser, first.text, &rules->each[rules->count]))
+                rules->each[rules->count++].may_be_two = first.may_be_two;
         }
-        if (parse_rule(parser, text, &rules->each[rules->count]))
-            rules->count++;
     }
 }
 

@@ -20,6 +20,7 @@ struct rule_input {
     const char *source; /* must outlive the rules */
     enum rule_syntax syntax;
     struct span text;
+    search_list_source *search_list; /* may be NULL */
 };
 
 /* The bytes of memory that rules_parse needs for this text. */

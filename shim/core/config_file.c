@@ -3,6 +3,7 @@
 #include "policy/base/hash.h"
 #include "policy/config/rule_parser.h"
 #include "shim/os/clock.h"
+#include "shim/os/resolver.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -81,8 +82,8 @@ static enum config_change parse(const struct refresh *refresh, struct span text)
     file->content_hash = hash;
     file->error = 0;
     struct rules rules;
-    if (!rules_parse(&(struct rule_input){file->path, SYNTAX_FILE, text}, memory, &rules,
-                     refresh->complaints)) {
+    if (!rules_parse(&(struct rule_input){file->path, SYNTAX_FILE, text, resolver_search_list},
+                     memory, &rules, refresh->complaints)) {
         kernel_free(memory, size);
         return CONFIG_REFUSED;
     }

@@ -24,6 +24,7 @@ static struct kept_lines complaints; /* for the first network call */
 static struct kept_lines doubts;     /* for the first failure: they may be the program's own */
 
 static struct config_file config;
+static unsigned config_changes;
 static _Atomic int64_t chores_due; /* by the stopwatch's clock */
 
 static void keep_line(void *context, const char *line)
@@ -89,10 +90,12 @@ static void follow_config(void)
         config_file_refresh(&config, &settings.rules[RULES_FILE],
                             (struct line_sink){log_first_complaint, &has_complained});
     if (change == CONFIG_LOADED)
-        log_process(LOG_LEVEL_INFO, "reload", "%s: %zu rules are in force", settings_variable("config"),
-                    config.rules.count);
-    if (change == CONFIG_LOADED || change == CONFIG_MISSING)
+        log_process(LOG_LEVEL_INFO, "reload", "%s: %zu rules are in force",
+                    settings_variable("config"), config.rules.count);
+    if (change == CONFIG_LOADED || change == CONFIG_MISSING) {
+        config_changes++;
         slow_path_review_settings(true);
+    }
 }
 
 bool runtime_has_due_chores(void)
@@ -100,19 +103,32 @@ bool runtime_has_due_chores(void)
     return stopwatch_start() >= chores_due;
 }
 
+static void do_chores_if_due(void)
+{
+    if (!runtime_has_due_chores())
+        return;
+    log_kept_lines(&complaints);
+    if (config.path)
+        follow_config();
+    else
+        slow_path_review_settings(false);
+    chores_due = capped_sum(stopwatch_start(), settings.environment.options.reload_ns);
+}
+
 void runtime_do_due_chores(void)
 {
     if (!runtime_has_due_chores() || !lock_enter())
         return;
-    if (runtime_has_due_chores()) {
-        log_kept_lines(&complaints);
-        if (config.path)
-            follow_config();
-        else
-            slow_path_review_settings(false);
-        chores_due = capped_sum(stopwatch_start(), settings.environment.options.reload_ns);
-    }
+    do_chores_if_due();
     lock_leave();
+}
+
+unsigned runtime_rules_version(void)
+{
+    if (!config.path)
+        return 0;
+    do_chores_if_due();
+    return 2 * config_changes + 1;
 }
 
 void runtime_reset_after_fork(void)

@@ -1,6 +1,6 @@
 /*
  * The runtime is what the library and the supervisor share: it puts the policy to work in one
- * process. This is its life cycle. Only one of these functions needs the lock.
+ * process. This is its life cycle. Its functions need no lock unless they say so.
  */
 #pragma once
 
@@ -14,6 +14,9 @@ void runtime_start(char *const *environment);
 
 /* With the lock, when a call is retried or fails: says which RETRY_* variables were of no use. */
 void runtime_report_doubts(void);
+
+/* With the lock. Follows RETRY_CONFIG, and changes whenever its rules do. 0 if there is no file. */
+unsigned runtime_rules_version(void);
 
 bool runtime_has_due_chores(void);
 void runtime_do_due_chores(void);

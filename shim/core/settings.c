@@ -2,6 +2,7 @@
 
 #include "policy/config/rule_parser.h"
 #include "shim/os/kernel.h"
+#include "shim/os/resolver.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -79,7 +80,9 @@ static void load_rules(enum rule_source source, const char *option, struct span 
 {
     if (text.length == 0)
         return;
-    const struct rule_input input = {settings_variable(option), source == CHAOS_VARIABLE ? SYNTAX_CHAOS : SYNTAX_RETRY, text};
+    const struct rule_input input = {settings_variable(option),
+                                     source == CHAOS_VARIABLE ? SYNTAX_CHAOS : SYNTAX_RETRY, text,
+                                     resolver_search_list};
     void *memory = kernel_allocate(rules_memory_needed(text));
     if (memory)
         rules_parse(&input, memory, &settings.rules[source], complaints);

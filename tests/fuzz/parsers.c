@@ -77,14 +77,20 @@ static void use_settings(const struct settings *settings)
     }
 }
 
+static const struct search_list *search_list(void)
+{
+    static const struct search_list list = {5, "ns.test test"};
+    return &list;
+}
+
 /* The memory is exactly what the parser asked for, so that ASan sees any overrun. */
 static void read_as_rules(struct span input, enum rule_syntax syntax)
 {
     struct settings settings = {0};
     void *memory = malloc(rules_memory_needed(input));
     assert(memory);
-    rules_parse(&(struct rule_input){"input", syntax, input}, memory, &settings.rules[RULES_FILE],
-                (struct line_sink){require_printable, NULL});
+    rules_parse(&(struct rule_input){"input", syntax, input, search_list}, memory,
+                &settings.rules[RULES_FILE], (struct line_sink){require_printable, NULL});
     use_settings(&settings);
     free(memory);
 }

@@ -45,6 +45,24 @@ AFTERWARDS(connect_matches_the_name_that_was_looked_up)
     EXPECT_ROW("connect", "api:7000", "calls=2 attempts=10");
 }
 
+SCENARIO(rule_for_a_domain_covers_a_short_name_and_its_connect,
+         RULES("to=*.svc.test on=+EAI_NONAME attempts=4"))
+{
+    write_file("/etc/resolv.conf", "nameserver 127.0.0.1\nsearch ns.svc.test\noptions ndots:5\n");
+    name_some_hosts();
+    start_dns((struct dns_plan){.fault = DNS_NXDOMAIN});
+    EXPECT_EQ(count_addresses("n-0.nodes"), EAI_NONAME);
+    EXPECT_EQ(count_addresses("whole.example"), EAI_NONAME);
+    EXPECT_EQ(attempts_to_name("db", PORT), 4);
+    EXPECT_EQ(attempts_to(LOOPBACK, PORT), 2);
+}
+
+AFTERWARDS(rule_for_a_domain_covers_a_short_name_and_its_connect)
+{
+    EXPECT_ROW("getaddrinfo", "n-0.nodes", "attempts=4");
+    EXPECT_ROW("getaddrinfo", "whole.example", "attempts=1");
+}
+
 static void *look_up_db(void *unused)
 {
     EXPECT_EQ(count_addresses("db"), 1);

@@ -60,11 +60,24 @@ static void *lasting_memory(size_t size)
     return blocks[used++];
 }
 
+int search_list_readings;
+
+static const struct search_list *pods_search_list(void)
+{
+    static struct search_list list;
+    search_list_readings++;
+    search_list_init(&list);
+    search_list_take_line(&list, span_of("domain replaced.test"));
+    search_list_take_line(&list, span_of("search\tNS.svc.cluster.local.  svc.cluster.local . # x"));
+    search_list_take_line(&list, span_of("options edns0 ndots:3"));
+    return &list;
+}
+
 struct parsed_rules parse_span(enum rule_syntax syntax, const char *source, struct span rule_text)
 {
     struct text *complaints = SCRATCH;
     struct parsed_rules parsed;
-    parsed.is_sound = rules_parse(&(struct rule_input){source, syntax, rule_text},
+    parsed.is_sound = rules_parse(&(struct rule_input){source, syntax, rule_text, pods_search_list},
                                   lasting_memory(rules_memory_needed(rule_text)), &parsed.rules,
                                   lines_into(complaints));
     parsed.complaints = text("%s", complaints->string);

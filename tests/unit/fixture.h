@@ -25,6 +25,9 @@ struct line_sink lines_into(struct text *text);
 struct destination destination_from(enum call_kind kind, const char *description);
 struct address address_from(const char *ip);
 
+/* Rules see a search list of ns.svc.cluster.local and svc.cluster.local, with ndots:3. */
+extern int search_list_readings;
+
 struct parsed_rules {
     struct rules rules;
     bool is_sound;

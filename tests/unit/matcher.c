@@ -170,3 +170,39 @@ TEST(only_listen_picks_accepted_connections)
     EXPECT(!strikes("", "10.0.0.1:80", true));
     EXPECT(strikes("listen=:81 to=:80", "10.0.0.1:80", false));
 }
+
+TEST(short_name_matches_as_the_resolver_would_complete_it)
+{
+    static const struct match_case cases[] = {
+        {"to=*.svc.cluster.local", "n-0.nodes", MATCH_NAMED},
+        {"to=db.ns.svc.cluster.local:5432", "db", MATCH_NAMED},
+        {"to=db.other.svc.cluster.local", "db.other", MATCH_NAMED},
+        {"to=db.other.svc.cluster.local", "db", MATCH_NONE},
+        {"to=*.replaced.test", "db", MATCH_NONE},
+        {"to=*.svc.cluster.local", "db.", MATCH_NONE},
+        {"to=*.svc.cluster.local", "a.b.c.d", MATCH_NONE},
+        {"to=*.svc.cluster.local", "api.example.com", MATCH_NONE},
+        {"to=*.svc.cluster.local", "localhost", MATCH_NONE},
+        {"to=*.svc.*", "db", MATCH_NONE},
+    };
+    expect_matches(CALL_GETADDRINFO, cases, COUNT_OF(cases));
+    static const struct match_case connects[] = {
+        {"to=*.svc.cluster.local:80", "db@10.0.0.1:80", MATCH_NAMED},
+        {"to=*.svc.cluster.local:81", "db@10.0.0.1:80", MATCH_NONE},
+        {"to=*.svc.cluster.local", "10.0.0.1:80", MATCH_NONE},
+        {"to=*.svc.cluster.local", "unix:db", MATCH_NONE},
+    };
+    expect_matches(CALL_CONNECT, connects, COUNT_OF(connects));
+}
+
+TEST(search_list_is_read_only_when_it_could_matter)
+{
+    static const struct match_case cases[] = {
+        {"to=cache,10.0.0.0/8,10.1.*,:81", "db", MATCH_NONE},
+        {"to=*.test", "db.test", MATCH_NAMED},
+        {"to=*.test", "example.org", MATCH_NONE},
+    };
+    int readings = search_list_readings;
+    expect_matches(CALL_GETADDRINFO, cases, COUNT_OF(cases));
+    EXPECT_EQ(search_list_readings, readings);
+}

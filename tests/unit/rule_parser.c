@@ -203,3 +203,48 @@ TEST(reload_keeps_the_counts_of_unchanged_fault_rules)
     for (int i = 0; i < 3; i++)
         EXPECT_EQ(after.each[i].matched, i);
 }
+
+/* Each rule as its number of patterns and its keys, with a ? if it may be two. */
+static const char *outline(enum rule_syntax syntax, const char *typed)
+{
+    struct text *lines = SCRATCH;
+    in_case(typed);
+    struct rules rules = sound_rules(syntax, typed);
+    for (const struct rule *rule = rules.each; rule < rules.each + rules.count; rule++)
+        text_printf(lines, "%zu %s%s;", rule->pattern_count,
+                    rule->is_fault ? "fault" : policy_text(&rule->layer.values, rule->layer.given),
+                    rule->may_be_two ? "?" : "");
+    return text("%s", lines->string);
+}
+
+TEST(lines_that_yaml_folded_come_apart_where_that_is_sure)
+{
+    static const char *const cases[][2] = {
+        {"to=db deadline=2m to=a,b attempts=1 to=c rate=1\n",
+         "1 deadline=2m;2 attempts=1;1 rate=1;"},
+        {"to=db rate=1 program=nc to=a attempts=1", "1 rate=1;1 attempts=1;"},
+        {"rate=1 to=db rate=2", "0 rate=1;1 rate=2;"},
+        {"retry to=db rate=1 retry attempts=2", "1 rate=1;0 attempts=2;"},
+        {"to=db rate=1 to=cache", "2 rate=1;"},
+        {"rate=1 to=db", "1 rate=1;"},
+        {"to=retry rate=1", "1 rate=1;"},
+        {"to=db rate=1 program=nc attempts=1", "1 attempts=1 rate=1?;"},
+        {"rate=1 to=db attempts=1 to=cache", "2 attempts=1 rate=1?;"},
+        {"to=db rate=1 rate=2", "1 rate=2?;"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        EXPECT_TEXT(outline(SYNTAX_RETRY, cases[i][0]), cases[i][1]);
+    EXPECT_TEXT(outline(SYNTAX_CHAOS, "to=a fail=EIO to=b latency=1s"), "1 fault;1 fault;");
+}
+
+TEST(in_a_file_only_a_keyword_starts_another_rule)
+{
+    EXPECT_TEXT(outline(SYNTAX_FILE, "retry to=a rate=1 chaos fail=EIO"), "1 rate=1;0 fault;");
+    EXPECT_TEXT(outline(SYNTAX_FILE, "retry to=a rate=1 to=b attempts=1"), "2 attempts=1 rate=1?;");
+}
+
+TEST(spaces_may_separate_errors)
+{
+    EXPECT_TEXT(outline(SYNTAX_RETRY, "on=+EIO +EAI_NONAME -EPERM rate=1"),
+                "0 on=+EAI_NONAME,-EPERM,+EIO rate=1;");
+}
