@@ -17,7 +17,7 @@ ifeq ($(LINT_FILES),)
 $(error git tracks no file under $(LINT_PATHS))
 endif
 
-lint-all: lint-format lint-shell $(LINT_UNITS)
+lint-all: lint-format lint-shell lint-includes $(LINT_UNITS)
 	@echo "lint: $(words $(LINT_C)) C and $(words $(LINT_SHELL)) shell files are clean"
 
 lint-format:
@@ -25,6 +25,9 @@ lint-format:
 
 lint-shell:
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+lint-includes:
+	@scripts/check-includes.sh
 
 # The examples include the header as a user does.
 lint/docs/examples/%: ALL_CPPFLAGS += -Ishim

@@ -1,7 +1,7 @@
 # Every source in a test folder is built without being named here. CK_RUN_SUITE=FILE and
 # CK_RUN_CASE=NAME select tests, and TEST_JOBS says how many run at once.
 QUICK_TESTS = test-unit test-scenarios
-ALL_TESTS = $(QUICK_TESTS) test-hosts test-programs test-cli
+ALL_TESTS = $(QUICK_TESTS) test-tools test-hosts test-programs test-cli
 PLATFORM_TESTS = test-musl test-i386 test-i386-time64 test-aarch64
 CHECKER_TESTS = test-asan test-tsan test-valgrind
 
@@ -28,10 +28,10 @@ CHECK_LIBS = $(shell pkg-config --libs check)
 TEST_PARAMETERS = TEST_BUILD='$(abspath $(BUILD))' TEST_SOURCE='$(CURDIR)'
 
 # tests/NAME/*.c make one Check binary; see tests/support/check/suite.h.
-test-unit test-hosts test-programs test-cli: test-%: for-%
+test-unit test-tools test-hosts test-programs test-cli: test-%: for-%
 	@echo $@; $(TEST_PARAMETERS) $(BUILD)/$*-tests
 
-CHECK_FOLDERS = unit hosts programs cli cpython
+CHECK_FOLDERS = unit tools hosts programs cli cpython
 $(foreach folder,$(CHECK_FOLDERS), \
 	$(eval $(BUILD)/$(folder)-tests: $(call objects,tests/$(folder)/*.c)))
 $(CHECK_FOLDERS:%=$(BUILD)/%-tests): $(call objects,$(CHECK_SOURCES))
@@ -40,6 +40,7 @@ $(BUILD)/unit-tests $(BUILD)/cli-tests: $(POLICY_OBJECTS)
 $(BUILD)/cli-tests: CHECK_LIBS += $(SECCOMP_LIBS)
 
 for-unit: $(BUILD)/unit-tests
+for-tools: $(BUILD)/tools-tests
 
 # Hosts that a scenario cannot be: setuid, sanitized, or started in an odd way.
 
@@ -61,7 +62,7 @@ CLIENTS = $(addprefix $(BUILD)/clients/,$(CLIENT_NAMES))
 GO_BUILD = GOCACHE='$(abspath $(BUILD))/go-cache' go build -o $@ $<
 MUSL_BUILD = $(call step,CC) musl-gcc -D_GNU_SOURCE $(WARNINGS) -o $@ $<
 
-for-programs: $(BUILD)/programs-tests $(CLIENTS) lib command
+for-programs: $(BUILD)/programs-tests $(CLIENTS) $(BUILD)/node_modules/pg lib command
 for-cli: $(BUILD)/cli-tests $(CLIENTS) lib command deb
 
 $(BUILD)/clients/go-static $(BUILD)/clients/go-cgo: $(BUILD)/clients/go-%: tests/cli/clients/client.go
@@ -72,6 +73,10 @@ $(BUILD)/clients/%: tests/cli/clients/%.go
 	$(call step,GO) CGO_ENABLED=0 $(GO_BUILD)
 $(BUILD)/clients/%: tests/cli/clients/%.c
 	$(MUSL_BUILD) -static
+
+# Debian's node-pg installs only beside Debian's own Node.
+$(BUILD)/node_modules/pg:
+	$(call step,NPM) npm install --silent --no-save --no-audit --ignore-scripts --prefix $(BUILD) pg@8.13.1
 
 # The scenarios follow CC, CFLAGS and LDFLAGS to any platform; only their runner stays native.
 
@@ -157,19 +162,23 @@ soak:
 $(BUILD)/soak-host: $(call objects,tests/soak/*.c) $(HOST_OBJECTS)
 	$(LINK) -pthread
 
-# libFuzzer on the parsers, under ASan and UBSan. What it learns stays in $(BUILD)/fuzz/corpus, and
-# an input that fails is saved beside that folder.
-FUZZ_SECONDS ?= 600
+# libFuzzer on each tests/fuzz/NAME.c, with NAME.dict, under ASan and UBSan. What it learns stays in
+# $(BUILD)/fuzz/NAME.corpus, and an input that fails is saved beside that folder.
+FUZZ_SECONDS ?= 300
 FUZZ_CC ?= clang
+FUZZERS = $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 
 fuzz:
 	@scripts/setup.sh $@
-	@$(MAKE) $(SECOND_MAKE) $(BUILD)/fuzz/parsers
-	@mkdir -p $(BUILD)/fuzz/corpus
-	$(BUILD)/fuzz/parsers -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=10 \
-		-dict=tests/fuzz/words.dict -artifact_prefix=$(BUILD)/fuzz/ -print_final_stats=1 \
-		$(BUILD)/fuzz/corpus tests/unit/rule_files
+	@$(MAKE) $(SECOND_MAKE) $(FUZZERS)
 
-$(BUILD)/fuzz/parsers: tests/fuzz/parsers.c $(wildcard policy/*.[ch] policy/*/*.[ch])
+.PHONY: $(FUZZERS)
+fuzz-parsers: FUZZ_SEEDS = tests/unit/rule_files
+$(FUZZERS): fuzz-%: $(BUILD)/fuzz/%
+	@mkdir -p $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=10 -dict=tests/fuzz/$*.dict \
+		-artifact_prefix=$<- -print_final_stats=1 $<.corpus $(FUZZ_SEEDS)
+
+$(BUILD)/fuzz/%: tests/fuzz/%.c $(wildcard policy/*.[ch] policy/*/*.[ch])
 	$(call step,CC) $(FUZZ_CC) $(ALL_CPPFLAGS) -std=c11 $(WARNINGS) -O1 -g \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o $@ $(filter %.c,$^)

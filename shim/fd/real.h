@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
+#include <setjmp.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -37,13 +38,13 @@ typedef unsigned mmsg_flags;
     X(poll) X(ppoll) X(select) X(pselect) \
     X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
     X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
-    X(_exit) X(quick_exit) X(daemon) \
+    X(_exit) X(quick_exit) X(daemon) X(vfork) X(longjmp) X(_longjmp) X(siglongjmp) \
     X(execve) X(execveat) X(execv) X(execvp) X(execvpe) X(fexecve) \
     X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen)
 
 #ifdef __GLIBC__
 #define GLIBC_SYMBOLS(X) \
-    X(fcntl64) X(sendfile64) \
+    X(fcntl64) X(sendfile64) X(__longjmp_chk) \
     X(__poll_chk) X(__ppoll_chk) X(__read_chk) X(__recv_chk) X(__recvfrom_chk)
 #else
 #define GLIBC_SYMBOLS(X)
@@ -73,6 +74,7 @@ int execveat(int folder_fd, const char *path, char *const arguments[], char *con
              int flags);
 #ifdef __GLIBC__
 int fcntl64(int fd, int command, ...);
+_Noreturn void __longjmp_chk(jmp_buf place, int value);
 int __poll_chk(struct pollfd *entries, nfds_t count, int timeout_ms, size_t room);
 int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
                 const sigset_t *mask, size_t room);
