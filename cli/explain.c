@@ -3,6 +3,7 @@
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/message.h"
+#include "cli/common/policy_view.h"
 #include "cli/common/target.h"
 #include "cli/common/validation.h"
 #include "policy/retry.h"
@@ -102,13 +103,9 @@ static void print_schedule(const struct destination *destination, const struct p
 
 #define CALLS "connect|getaddrinfo|send"
 
-enum {
-    VALUE_WIDTH = 13,
-    LIST_WIDTH = 60
-};
-
 static const char *only_call;
 static const char *program_name = "";
+static struct program program;
 
 static const struct usage usage = {
     .operands = "[FLAG]... DESTINATION",
@@ -122,94 +119,15 @@ static const struct usage usage = {
     .settings = SETTINGS_TAKEN,
 };
 
-static void print_rule(const struct rules *rules, const struct rule *rule)
-{
-    printf(rules == &settings.rules[RULES_FILE] ? "%s:%u" : "%s, rule %u", PRINTABLE(rules->source),
-           rule->place);
-}
-
-static void print_origin(const struct origin *origin, enum policy_key key, enum call_kind kind)
-{
-    struct words words;
-    struct text text = text_in(words.string, sizeof words.string);
-    if (origin->type == ORIGIN_RULE)
-        print_rule(origin->rules, origin->rule);
-    else if (origin->type == ORIGIN_DEFAULT)
-        text_add(&text, "default");
-    else if (origin->type == ORIGIN_DERIVED)
-        text_printf(&text, "default, given %s",
-                    key == KEY_DEADLINE    ? "attempts"
-                    : key == KEY_MAX_DELAY ? "delay"
-                                           : "backoff and delay");
-    else if (origin->type == ORIGIN_SEND_CAP)
-        text_add(&text, "the cap on a send, which a deadline for sends alone lifts");
-    else
-        environment_format_variable(&text, &settings.environment, &policy_keys[key],
-                            origin->type == ORIGIN_CALL_VARIABLE ? call_kind_name(kind) : NULL);
-    puts(words.string);
-}
-
-static struct words value_of(const struct key *key, const void *record)
-{
-    struct words value;
-    struct text text = text_in(value.string, sizeof value.string);
-    value_format(&text, key, record);
-    return value;
-}
-
-/* A resolved `on` is a whole set rather than an edit, and reads better without the signs. */
-static struct words policy_value(const struct policy *policy, enum policy_key key)
-{
-    struct words value = value_of(&policy_keys[key], policy);
-    char *end = value.string;
-    for (const char *at = value.string; *at; at++)
-        if (*at != '+')
-            *end++ = *at;
-    *end = '\0';
-    return value;
-}
-
-/* A long list goes on over several lines, broken after commas. Returns the last line's text. */
-static const char *print_all_but_last_line(const char *list)
-{
-    for (const char *comma; strlen(list) > LIST_WIDTH && (comma = memrchr(list, ',', LIST_WIDTH));
-         list = comma + 1)
-        printf("%.*s\n  %-16s ", (int)(comma + 1 - list), list, "");
-    return list;
-}
-
-static void print_values(const struct policy *policy, const struct origin *origins,
-                         enum call_kind kind, bool in_full)
-{
-    for (enum policy_key key = 0; key < POLICY_KEY_COUNT; key++) {
-        if (!in_full && origins[key].type == ORIGIN_DEFAULT)
-            continue;
-        struct words value = policy_value(policy, key);
-        printf("  %-16s ", policy_keys[key].name);
-        printf("%-*s  ", VALUE_WIDTH, print_all_but_last_line(value.string));
-        print_origin(&origins[key], key, kind);
-    }
-}
-
-static void print_fault(const struct rules *rules, const struct rule *rule)
-{
-    struct fault_spec defaults;
-    fault_spec_init(&defaults);
-    printf("  %-16s", "fault");
-    for (const struct key *key = fault_keys; key < fault_keys + FAULT_KEY_COUNT; key++)
-        if (strcmp(value_of(key, &rule->fault).string, value_of(key, &defaults).string) != 0)
-            printf(" %s=%s", key->name, value_of(key, &rule->fault).string);
-    fputs(", from ", stdout);
-    print_rule(rules, rule);
-    putchar('\n');
-}
-
 static void print_faults(const struct query *query)
 {
     struct rule_cursor cursor = {0};
     for (const struct rule *rule; (rule = next_rule(&settings, &cursor));)
-        if (rule->is_fault && rule_match(rule, query->destination, query->program) != MATCH_NONE)
-            print_fault(&settings.rules[cursor.source], rule);
+        if (rule->is_fault && rule_match(rule, query->destination, query->program) != MATCH_NONE) {
+            printf("  %-16s", "fault");
+            print_rule_keys(rule);
+            printf(", from %s\n", rule_place(&settings.rules[cursor.source], rule).string);
+        }
 }
 
 /* Why no failure here is retried, or "". */
@@ -242,8 +160,6 @@ static void print_heading(const struct destination *destination, bool in_full)
 
 static void explain_call(struct destination destination, enum call_kind kind, bool in_full)
 {
-    struct program program = {0};
-    program_name_from_path(program.invoked, program_name);
     destination.kind = kind;
     destination.port = kind == CALL_GETADDRINFO ? 0 : destination.port;
     const struct query query = {.destination = &destination, .program = &program};
@@ -260,6 +176,21 @@ static void explain_call(struct destination destination, enum call_kind kind, bo
         print_schedule(&destination, &policy, in_full);
 }
 
+/* A receive has no policy, only faults. */
+static void explain_receives(struct destination destination)
+{
+    destination.kind = CALL_RECV;
+    const struct query query = {.destination = &destination, .program = &program};
+    struct rule_cursor cursor = {0};
+    for (const struct rule *rule; (rule = next_rule(&settings, &cursor));)
+        if (rule_match(rule, &destination, &program) != MATCH_NONE) {
+            putchar('\n');
+            print_heading(&destination, true);
+            print_faults(&query);
+            return;
+        }
+}
+
 int command_explain(int argc, char **argv)
 {
     const char *given = *flags_parse(&usage, argc, argv);
@@ -270,6 +201,7 @@ int command_explain(int argc, char **argv)
              "unix:/run/db",
              QUOTED(given));
     const struct destination destination = target.destination;
+    program_name_from_path(program.invoked, program_name);
     int faults = load_settings(MISSING_CONFIG_IS_A_FAULT);
     explain_call(destination, only_call ? flags_choose("call", CALLS, only_call) : CALL_CONNECT,
                  true);
@@ -278,5 +210,7 @@ int command_explain(int argc, char **argv)
             putchar('\n');
             explain_call(destination, kind, false);
         }
+    if (!only_call)
+        explain_receives(destination);
     return faults > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -13,7 +13,7 @@ static const struct command {
     const char *help;
 } commands[] = {
     {"run", command_run, "COMMAND...", "run a command with retries, and one table for it all"},
-    {"doctor", command_doctor, "PROGRAM|PID", "will the library load there? did it?"},
+    {"doctor", command_doctor, "PROGRAM|PID", "will the library load and work there? did it?"},
     {"check", command_check, "[FILE]", "validate the RETRY_* variables and a rule file"},
     {"explain", command_explain, "DESTINATION", "show the policy in force, and what set it"},
     {"stats", command_stats, "FILE", "show the counts in a RETRY_STATE file"},

@@ -8,6 +8,8 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NATIVE_ORDER (BYTE_ORDER == LITTLE_ENDIAN ? ELFDATA2LSB : ELFDATA2MSB)
@@ -61,6 +63,24 @@ static bool has_mark_of_go(int fd, const Elf64_Phdr *segment)
                    : memmem(start, length, GO_BUILD_INFO, strlen(GO_BUILD_INFO));
 }
 
+/* The names of the libraries that a program needs lie in its first segment. */
+static bool names_asan(int fd, const Elf64_Phdr *segment)
+{
+    static const char *const names[] = {"libasan.so", "libclang_rt.asan"};
+    struct stat status;
+    if (segment->p_type != PT_LOAD || segment->p_offset != 0 || fstat(fd, &status) != 0)
+        return false;
+    size_t size = (size_t)smaller((int64_t)(segment->p_filesz & INT64_MAX), status.st_size);
+    void *start = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (start == MAP_FAILED)
+        return false;
+    bool is_named = false;
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
+        is_named |= memmem(start, size, names[i], strlen(names[i])) != NULL;
+    munmap(start, size);
+    return is_named;
+}
+
 static void read_elf(int fd, const union head *head, struct executable *executable)
 {
     bool is_native_order = head->bytes[EI_DATA] == NATIVE_ORDER;
@@ -71,6 +91,7 @@ static void read_elf(int fd, const union head *head, struct executable *executab
     for (unsigned i = 0; is_native_order && read_segment(fd, head, i, &segment); i++) {
         if (segment.p_type == PT_INTERP)
             read_start_of(fd, &segment, executable->interpreter, PATH_MAX - 1);
+        executable->has_shared_asan |= executable->interpreter[0] && names_asan(fd, &segment);
         executable->is_go |= has_mark_of_go(fd, &segment);
     }
 }

@@ -17,6 +17,7 @@ struct executable {
     unsigned machine; /* an EM_* number */
     unsigned bits;
     bool is_go;
+    bool has_shared_asan; /* it needs AddressSanitizer's runtime as a library */
 };
 
 /* False, with errno, if the file cannot be read. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct proc_path proc_path(pid_t pid, const char *entry)
@@ -50,4 +51,13 @@ void proc_executable(pid_t pid, char path[PATH_MAX])
 {
     ssize_t length = readlink(proc_path(pid, "exe").string, path, PATH_MAX - 1);
     path[length > 0 ? length : 0] = '\0';
+}
+
+bool proc_entry_is_shared(pid_t pid, const char *entry)
+{
+    struct stat its;
+    struct stat ours;
+    return stat(proc_path(pid, entry).string, &its) == 0 &&
+           stat(proc_path(getpid(), entry).string, &ours) == 0 && its.st_dev == ours.st_dev &&
+           its.st_ino == ours.st_ino;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct proc_path {
@@ -21,3 +22,6 @@ unsigned long proc_auxiliary(pid_t pid, unsigned long type);
 
 /* The path of the program, or "". */
 void proc_executable(pid_t pid, char path[PATH_MAX]);
+
+/* Whether an entry such as "root" or "ns/net" is the same as our own. */
+bool proc_entry_is_shared(pid_t pid, const char *entry);

@@ -94,6 +94,7 @@ static void judge_file(const char *path, const struct stat *status,
                        const struct executable *program, struct diagnosis *diagnosis)
 {
     judge_elf(program, privilege_gained(path, status), diagnosis);
+    diagnosis->has_shared_asan = program->has_shared_asan;
     if (diagnosis->obstacle != OBSTACLE_NONE)
         return;
     if (access(program->interpreter, F_OK) != 0)
@@ -168,7 +169,7 @@ static bool follow(char path[PATH_MAX], struct diagnosis *diagnosis)
     return false;
 }
 
-void diagnose_program(const char *name, struct diagnosis *diagnosis)
+static void diagnose_program(const char *name, struct diagnosis *diagnosis)
 {
     char path[PATH_MAX] = "";
     struct text route = text_in(diagnosis->route.string, sizeof diagnosis->route.string);
@@ -180,6 +181,43 @@ void diagnose_program(const char *name, struct diagnosis *diagnosis)
             return;
     }
     conclude(diagnosis, OBSTACLE_CANNOT_RUN, "", "its #! lines lead in a circle");
+}
+
+/* The way in which a launcher clears the environment of what it starts, or NULL. */
+static const char *way_of_clearing(char *const *command)
+{
+    const char *name = basename(command[0]);
+    bool is_su = strcmp(name, "su") == 0 || strcmp(name, "runuser") == 0;
+    bool is_env = strcmp(name, "env") == 0;
+    const char *way =
+        strcmp(name, "sudo") == 0 || strcmp(name, "doas") == 0 || strcmp(name, "pkexec") == 0
+            ? "it"
+            : NULL;
+    for (char *const *word = command + 1; *word; word++) {
+        if (strncmp(*word, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0 ||
+            strcmp(basename(*word), "retryshim") == 0)
+            return NULL;
+        if (is_su &&
+            (strcmp(*word, "-") == 0 || strcmp(*word, "-l") == 0 || strcmp(*word, "--login") == 0))
+            way = "a login";
+        if (is_env && word == command + 1 &&
+            (strcmp(*word, "-i") == 0 || strcmp(*word, "--ignore-environment") == 0))
+            way = "-i";
+    }
+    return way;
+}
+
+void diagnose_command(char *const *command, struct diagnosis *diagnosis)
+{
+    diagnosis->has_shared_asan = false;
+    diagnose_program(command[0], diagnosis);
+    const char *way = way_of_clearing(command);
+    bool gains_privilege = diagnosis->obstacle == OBSTACLE_PRIVILEGE;
+    if (!way || (diagnosis->obstacle != OBSTACLE_NONE && !gains_privilege))
+        return;
+    conclude(diagnosis, OBSTACLE_PRIVILEGE, "Put it first, as in `sudo retryshim run COMMAND`.",
+             "%s drops LD_PRELOAD and the settings before it starts its command", way);
+    diagnosis->yields_to_supervisor = !gains_privilege;
 }
 
 void diagnose_image(const char *path, bool is_privileged, struct diagnosis *diagnosis)

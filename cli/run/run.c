@@ -84,19 +84,30 @@ static void anchor_paths(void)
     anchor_hooks(options->hooks);
 }
 
-static void prepare_for(const char *command)
+/* The library asks for this by itself, but a program may have defaults of its own instead. */
+static void let_asan_come_second(void)
+{
+    const char *given = getenv("ASAN_OPTIONS");
+    char *all = formatted("verify_asan_link_order=0%s%s", given ? ":" : "", given ? given : "");
+    setenv("ASAN_OPTIONS", all, true);
+    free(all);
+}
+
+static void prepare_for(char *const *command)
 {
     struct diagnosis diagnosis;
-    diagnose_program(command, &diagnosis);
+    diagnose_command(command, &diagnosis);
     bool is_supervised = supervise || getenv(SUPERVISED_VARIABLE);
     bool is_reached =
         diagnosis.obstacle == OBSTACLE_NONE || (is_supervised && diagnosis.yields_to_supervisor);
     if (!is_reached && diagnosis.obstacle != OBSTACLE_CANNOT_RUN)
-        warnx("%s gets no retries: %s. %s", PRINTABLE(command), diagnosis.cause.string,
+        warnx("%s gets no retries: %s. %s", PRINTABLE(command[0]), diagnosis.cause.string,
               diagnosis.remedy.string);
     /* A dynamic linker that is given a foreign library complains, or refuses to start. */
     if (diagnosis.obstacle != OBSTACLE_OTHER_LIBC && diagnosis.obstacle != OBSTACLE_OTHER_MACHINE)
         library_preload();
+    if (diagnosis.has_shared_asan)
+        let_asan_come_second();
     anchor_paths();
 }
 
@@ -149,7 +160,7 @@ int command_run(int argc, char **argv)
     char **command = flags_parse(&usage, argc, argv);
     require_sound_settings();
     if (!options->disable)
-        prepare_for(command[0]);
+        prepare_for(command);
     if (exec)
         child_exec(command);
     run_as_parent(command);

@@ -147,19 +147,18 @@ static bool matches_in_full(const struct rule *rule, const struct pattern *patte
     return search_list_completes(rule->search_list(), destination->name, pattern->glob);
 }
 
-static bool program_matches(const char *globs, const struct program *program)
+bool rule_covers_program(const struct rule *rule, const struct program *program)
 {
-    for (; *globs; globs += strlen(globs) + 1)
-        if (glob_matches(globs, program->invoked) || glob_matches(globs, program->executable))
+    for (const char *glob = rule->programs; glob && *glob; glob += strlen(glob) + 1)
+        if (glob_matches(glob, program->invoked) || glob_matches(glob, program->executable))
             return true;
-    return false;
+    return !rule->programs;
 }
 
 enum match rule_match(const struct rule *rule, const struct destination *destination,
                       const struct program *program)
 {
-    if (!(rule->calls & call_kind_bit(destination->kind)) ||
-        (rule->programs && !program_matches(rule->programs, program)))
+    if (!(rule->calls & call_kind_bit(destination->kind)) || !rule_covers_program(rule, program))
         return MATCH_NONE;
     /* Programs probe unix paths expecting failure, so only a fault that names one strikes it. */
     bool needs_naming = destination->is_accepted || (rule->is_fault && destination->is_unix &&

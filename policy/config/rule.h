@@ -77,6 +77,8 @@ struct rules {
 enum match rule_match(const struct rule *rule, const struct destination *destination,
                       const struct program *program);
 
+bool rule_covers_program(const struct rule *rule, const struct program *program);
+
 /* It has `listen`. */
 bool rule_listens(const struct rule *rule);
 

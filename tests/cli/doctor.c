@@ -93,3 +93,38 @@ SANDBOXED_TEST(go_process_is_not_reached_though_the_library_is_loaded)
     EXPECT_EQ(poll_one(listener, POLLIN, PATIENCE_MS), POLLIN);
     expect_diagnosis(text("retryshim doctor %d", client.pid), 1, "Go program", "--supervise");
 }
+
+SANDBOXED_TEST(process_shows_the_policy_in_force)
+{
+    output_of("mkfifo fifo; mkdir its; echo 'chaos to=10.0.0.0/8,[::1]:80 fail=EIO' >its/rules");
+    start("cd its; RETRY_ATTEMPTS=4 RETRY_CONFIG=rules " PRELOADED
+          "RETRY_RULES='to=db:5432 program=sh,nc deadline=2m; program=curl rate=1' "
+          "sh -c 'echo $$ >../pid; cd /; read x </run/test/fifo'");
+    AWAIT(*read_file("pid"));
+    const char *lines = squeezed(output_of("RETRY_ATTEMPTS=9 retryshim doctor $(cat pid)"));
+    EXPECT_CONTAINS(lines, "Its policy for connect:\n attempts 4 RETRY_ATTEMPTS\n");
+    EXPECT_CONTAINS(lines, " retry to=db:5432 program=sh,nc deadline=2m # RETRY_RULES, rule 1\n"
+                           " chaos to=10.0.0.0/8,[::1]:80 fail=EIO # /run/test/its/rules:1\n");
+}
+
+SANDBOXED_TEST(host_is_tried)
+{
+    expect_diagnosis("retryshim doctor", 0, "This host can park", "");
+    expect_diagnosis("unshare --net retryshim doctor curl", 0, "The host was not tried",
+                     "unreachable");
+}
+
+SANDBOXED_TEST(policy_that_lists_the_allowed_ports_is_found_out)
+{
+    output_of("ip rule add pref 1 ipproto tcp dport 1-65534 lookup local && "
+              "ip rule add pref 2 ipproto tcp prohibit && ip rule add pref 3 lookup local && "
+              "ip rule del pref 0");
+    expect_diagnosis("retryshim doctor curl", 1, "This host cannot park",
+                     "port 0 of this host (Permission denied)");
+}
+
+SANDBOXED_TEST(process_is_judged_by_its_own_network)
+{
+    output_of("mkfifo fifo");
+    expect_process(PRELOADED "unshare --net", 0, "The host was not tried", "");
+}

@@ -144,6 +144,28 @@ SANDBOXED_TEST(command_that_cannot_be_preloaded_still_runs_with_a_warning)
     EXPECT_QUIET("retryshim run --supervise busybox true", "");
 }
 
+SANDBOXED_TEST(launcher_that_drops_the_preload_is_named)
+{
+    output_of("cp /bin/true sudo; cp /bin/true su");
+    EXPECT_REFUSAL("retryshim run ./sudo -u app curl", 0, "it drops LD_PRELOAD");
+    EXPECT_REFUSAL("retryshim run ./su - app", 0, "`sudo retryshim run COMMAND`");
+    EXPECT_REFUSAL("retryshim run env -i true", 0, "-i drops LD_PRELOAD");
+    EXPECT_QUIET("retryshim run ./su app; retryshim run ./sudo retryshim run curl", "");
+    EXPECT_QUIET("retryshim run env true -i", "");
+}
+
+SANDBOXED_TEST(program_built_with_asan_starts)
+{
+    write_file("a.c", "int main(void) { return 7; }\n#ifdef OWN\n"
+                      "const char *__asan_default_options(void) { return \"\"; }\n#endif\n");
+    output_of("gcc -fsanitize=address -o plain a.c; gcc -fsanitize=address -DOWN -o own a.c");
+    setenv("ASAN_OPTIONS", "detect_leaks=0", true);
+    EXPECT_EQ(sh("retryshim run ./own").status, 7);
+    EXPECT_EQ(sh("retryshim run sh -c ./plain").status, 7);
+    EXPECT_EQ(sh(PRELOADED "./plain").status, 7);
+    EXPECT_QUIET("retryshim run printenv ASAN_OPTIONS", "detect_leaks=0\n");
+}
+
 SANDBOXED_TEST(expectations_judge_a_command_that_succeeded)
 {
     start_server((struct server_plan){0});

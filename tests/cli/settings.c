@@ -15,6 +15,8 @@ SANDBOXED_TEST(check_names_every_fault)
     static const char *const cases[][2] = {
         {"RETRY_DEADLINE=5", "write 5s or 5ms"},
         {"RETRY_MAX_ATTEMPTS=5", "did you mean RETRY_ATTEMPTS"},
+        {"RETRY_LOG=true", "'true' is a switch"},
+        {"env RETRY_RULES=to=db deadline=2m", "put quotes around the whole assignment"},
         {"RETRY_CHAOS=fail=EWHAT", "RETRY_CHAOS"},
         {"RETRY_CONFIG=rules", "rules:1"},
         {"RETRY_CONFIG=rules", "rules:3"},
@@ -91,4 +93,57 @@ SANDBOXED_TEST(explain_reads_destinations_as_people_write_them)
     EXPECT_REFUSAL("retryshim explain 5432", 2, "is not a destination");
     EXPECT_REFUSAL("retryshim explain --call read db", 2, "one of connect, getaddrinfo, send");
     EXPECT_REFUSAL("RETRY_DELAY=5 retryshim explain db", 1, "needs a unit");
+}
+
+SANDBOXED_TEST(check_remarks_on_what_can_have_no_effect)
+{
+    static const char *const cases[][2] = {
+        {"RETRY_RULES='attempts=1; to=db deadline=2m'",
+         "note: RETRY_RULES, rule 2: deadline has no effect:\n retries stay off until attempts is "
+         "above 1 or unlimited (see RETRY_RULES, rule 1)\n"},
+        {"RETRY_ATTEMPTS=1 RETRY_DELAY=1s", "RETRY_DELAY has no effect:\n retries stay off"},
+        {"RETRY_RULES='to=db.test rate=1; to=*.test rate=2'",
+         "rule 1: rate has no effect:\n it is always overridden (see RETRY_RULES, rule 2)"},
+        {"RETRY_BACKOFF=fixed RETRY_MULTIPLIER=3", "not exponential (see RETRY_BACKOFF)"},
+        {"RETRY_DELAY=1s,2s RETRY_MAX_DELAY=1s", "do not grow (see RETRY_DELAY)"},
+        {"RETRYSHIM_BREAKER=off RETRYSHIM_COOLDOWN=1s", "RETRYSHIM_COOLDOWN has no effect"},
+        {"RETRY_SEND_RESOLVE=1s", "RETRY_SEND_RESOLVE has no effect:\n it is for connects"},
+        {"RETRY_ON=+ECONNRESET", "RETRY_ON lists ECONNRESET in vain"},
+        {"RETRY_ON=+EINTR", "that is no failure"},
+        {"RETRY_RULES='to=:5432 on=+EAI_NONAME'", "this covers no lookup"},
+        {"RETRY_CONNECT_ON=+EAI_NONAME", "this covers no lookup"},
+        {"RETRY_RELOAD=0", "RETRY_RELOAD has no effect:\n there is no RETRY_CONFIG"},
+        {"RETRY_RULES=to=db", "sets no key"},
+        {"RETRY_RULES='to=db rate=1 program=nc attempts=2'", "is read as one rule"},
+        {"RETRY_RULES='to=db rate=1 # slow to=web rate=2'", "all that follows # is a comment"},
+        {"RETRY_RULES=rate=1 RETRYSHIM_SEED=1", "RETRY_RULES is left to the program"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        in_case(cases[i][0]);
+        EXPECT_CONTAINS(squeezed(output_of(text("%s retryshim check", cases[i][0]))), cases[i][1]);
+    }
+}
+
+SANDBOXED_TEST(check_has_no_remark_on_settings_that_matter_somewhere)
+{
+    static const char *const cases[] = {
+        "RETRY_RULES='attempts=1; to=db:5432 attempts=unlimited deadline=2m on=+EAI_NONAME'",
+        "RETRY_RULES='to=*.test rate=1 on=+EIO; to=db.test rate=2 on=+EPERM; to=db[12] rate=3'",
+        "RETRY_RULES='to=db deadline=1m; program=nc,ss attempts=1; to=unix:/run/db'",
+        "RETRY_DELAY=1s RETRY_ATTEMPTS=1 RETRY_RULES='to=10.0.0.0/8 attempts=3'",
+        "RETRY_DEADLINE=1m RETRY_CONNECT_DEADLINE=2m RETRY_ON=any RETRY_SEND_DEADLINE=1s",
+        "RETRY_ATTEMPTS=1 RETRY_ATTEMPT_TIMEOUT=1s RETRY_CHAOS='to=db fail=EIO' retryshim run",
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        in_case(cases[i]);
+        const char *lines = output_of(text("%s retryshim check", cases[i]));
+        EXPECT_LACKS(lines, "note:");
+        EXPECT_LACKS(lines, "is not a");
+    }
+}
+
+SANDBOXED_TEST(explain_shows_faults_on_receives)
+{
+    EXPECT_CONTAINS(explained("--chaos 'to=db call=recv latency=1s' db:80"),
+                    "\nrecv db:80\n fault latency=1s, from --chaos, rule 1\n");
 }

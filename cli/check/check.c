@@ -1,4 +1,5 @@
 /* retryshim check: everything that the library would complain of, and more, before it runs. */
+#include "cli/check/effect.h"
 #include "cli/common/commands.h"
 #include "cli/common/flags.h"
 #include "cli/common/message.h"
@@ -42,7 +43,8 @@ static int count_write_faults(const char *option, struct span path)
 {
     int error = path.length > 0 ? try_writing(path.start) : 0;
     if (error)
-        warnx("%s: cannot write %s: %s", settings_variable(option), QUOTED(path.start), strerror(error));
+        warnx("%s: cannot write %s: %s", settings_variable(option), QUOTED(path.start),
+              strerror(error));
     return error != 0;
 }
 
@@ -73,14 +75,16 @@ static void print_foreign(void *context, const char *line)
 {
     (void)context;
     struct span rest = span_of(line);
-    if (!span_take_prefix(&rest, OWN_PREFIX "TREE_") && !span_take_prefix(&rest, SUPERVISED_VARIABLE))
+    if (!span_take_prefix(&rest, OWN_PREFIX "TREE_") &&
+        !span_take_prefix(&rest, SUPERVISED_VARIABLE))
         puts(line);
 }
 
 static void list_foreign_variables(void)
 {
     struct environment scratch;
-    environment_read(&scratch, environ, &(struct remarks){{[REMARK_FOREIGN] = {print_foreign, NULL}}});
+    environment_read(&scratch, environ,
+                     &(struct remarks){{[REMARK_FOREIGN] = {print_foreign, NULL}}});
 }
 
 static void print_verdict(void)
@@ -115,6 +119,7 @@ int command_check(int argc, char **argv)
     list_foreign_variables();
     if (faults > 0)
         return EXIT_FAILURE;
+    remark_on_settings();
     print_verdict();
     return EXIT_SUCCESS;
 }
