@@ -13,10 +13,10 @@ enum held_state {
 
 struct held {
     struct request request;
-    const struct transport *transport;
     struct program program;
-    /* `fd` is borrowed while the call is HELD_WAITING. A unix connect needs only part of this. */
-    struct dial dial;
+    struct destination destination;
+    int fd;            /* borrowed while the call is HELD_WAITING */
+    struct dial *dial; /* NULL until it needs one */
     bool is_nonblocking;
     int64_t patience_ends_ns; /* by SO_SNDTIMEO */
 
@@ -27,15 +27,14 @@ struct held {
     int answer; /* once HELD_ANSWERED */
 };
 
-/* `start` and `advance` return an answer (see request.h); with ANSWER_NOT_YET they set `wake_ns`.
- */
-struct transport {
-    int (*start)(struct held *held); /* without the runtime's lock; the others have it */
-    int (*advance)(struct held *held, int64_t now_ns);
-    /* When a signal gives the socket back to the program, and when the call restarts. Or NULL. */
-    void (*suspend)(struct held *held, int64_t now_ns);
-    void (*resume)(struct held *held);
-};
+/* The first two return an answer (see request.h); with ANSWER_NOT_YET they set `wake_ns`. */
+int held_start(struct held *held); /* without the runtime's lock; the others have it */
+int held_advance(struct held *held, int64_t now_ns);
+/* When a signal gives the socket back to the program, and when the call restarts. */
+void held_suspend(struct held *held, int64_t now_ns);
+void held_resume(struct held *held);
 
-extern const struct transport tcp_transport;
-extern const struct transport unix_transport;
+bool unix_is_ours_to_hold(struct held *held);
+/* A connect_function that only finds out whether the connect of `unix_probed` would succeed. */
+int unix_probe(int fd, const struct sockaddr *address, socklen_t length);
+extern const struct held *unix_probed;

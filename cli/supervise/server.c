@@ -48,9 +48,11 @@ static void make_room(void)
 /* Before the program goes on, so that its own close is the socket's last. */
 static void return_socket(struct held *held)
 {
-    if (held->dial.fd >= 0)
-        close(held->dial.fd);
-    held->dial.fd = -1;
+    if (held->fd >= 0)
+        close(held->fd);
+    held->fd = -1;
+    if (held->dial)
+        dial_use_descriptor(held->dial, -1);
 }
 
 /*
@@ -61,7 +63,7 @@ static void deliver(struct held *held, int answer)
 {
     return_socket(held);
     bool may_be_lost = !request_answer(&held->request, answer) || held->was_interrupted;
-    bool is_kept = may_be_lost && held->dial.call.retry.error != 0;
+    bool is_kept = may_be_lost && held->dial && dial_call(held->dial)->retry.error != 0;
     held->state = HELD_ANSWERED;
     held->answer = answer;
     held->was_interrupted = false;
@@ -78,17 +80,15 @@ static void act_on(struct held *held, int answer)
 
 static void suspend(struct held *held, int64_t now_ns)
 {
-    if (held->transport->suspend)
-        held->transport->suspend(held, now_ns);
+    held_suspend(held, now_ns);
     return_socket(held);
     held->state = HELD_INTERRUPTED;
-    held->wake_ns = held->dial.call.is_open ? now_ns + RESTART_GRACE_NS : 0;
+    held->wake_ns = dial_call(held->dial)->is_open ? now_ns + RESTART_GRACE_NS : 0;
 }
 
 static void resume(struct held *held)
 {
-    if (held->transport->resume)
-        held->transport->resume(held);
+    held_resume(held);
     held->state = HELD_WAITING;
     held->wake_ns = clock_now_ns();
 }
@@ -96,7 +96,7 @@ static void resume(struct held *held)
 static void advance(struct held *held, int64_t now_ns)
 {
     if (request_is_waiting(&held->request))
-        act_on(held, held->transport->advance(held, now_ns));
+        act_on(held, held_advance(held, now_ns));
     else
         suspend(held, now_ns);
 }
@@ -105,7 +105,8 @@ static void forget(size_t index)
 {
     struct held *held = calls[index];
     /* Only an interrupted call is still open, and it ended when its grace began. */
-    call_abandon(&held->dial.call, held->wake_ns - RESTART_GRACE_NS);
+    call_abandon(dial_call(held->dial), held->wake_ns - RESTART_GRACE_NS);
+    dial_free(held->dial);
     free(held);
     calls[index] = calls[--call_count];
     watched[FIRST_WATCHED_SOCKET + index].revents = 0;
@@ -169,7 +170,8 @@ static void continue_call(struct held *held, const struct request *request, int 
         return;
     }
     return_socket(held);
-    held->dial.fd = fd;
+    held->fd = fd;
+    dial_use_descriptor(held->dial, fd);
     held->request = *request;
     if (held->state == HELD_ANSWERED) {
         deliver(held, held->answer);
@@ -185,14 +187,16 @@ static void start_call(const struct request *request, const struct destination *
     struct held *held = resized(NULL, 1, sizeof *held);
     *held = (struct held){
         .request = *request,
-        .transport = destination->is_unix ? &unix_transport : &tcp_transport,
-        .dial = {.fd = fd, .call = {.retry.destination = *destination, .program = &held->program}},
+        .destination = *destination,
+        .fd = fd,
     };
-    int answer = held->transport->start(held);
-    if (answer == ANSWER_NOT_YET || held->dial.call.retry.error != 0)
+    int answer = held_start(held);
+    if (answer == ANSWER_NOT_YET || (held->dial && dial_call(held->dial)->retry.error != 0))
         held->socket_identity = socket_identity(fd);
     act_on(held, answer);
     if (held->state == HELD_ANSWERED && held->wake_ns == 0) {
+        if (held->dial)
+            dial_free(held->dial);
         free(held);
         return;
     }
@@ -240,9 +244,8 @@ static int64_t watch_sockets(void)
 {
     int64_t wake_ns = UNLIMITED;
     for (size_t i = 0; i < call_count; i++) {
-        const struct dial *dial = &calls[i]->dial;
-        watched[FIRST_WATCHED_SOCKET + i] =
-            (struct pollfd){dial->phase == DIAL_CONNECTING ? dial->fd : -1, POLLOUT, 0};
+        short events = dial_status(calls[i]->dial).events;
+        watched[FIRST_WATCHED_SOCKET + i] = (struct pollfd){events ? calls[i]->fd : -1, events, 0};
         wake_ns = smaller(wake_ns, calls[i]->wake_ns);
     }
     return wake_ns;

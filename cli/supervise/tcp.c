@@ -47,98 +47,99 @@ static void read_tuning(int fd, struct tuning *tuning)
  */
 static int leave_to_program(const struct held *held)
 {
-    return held->is_nonblocking ? EINPROGRESS : ANSWER_BY_KERNEL;
+    return held->is_nonblocking && !held->destination.is_unix ? EINPROGRESS : ANSWER_BY_KERNEL;
 }
 
 /* When a handshake that gets no answer is left to the program, as the kernel would have left it. */
 static int64_t hand_back_ns(const struct held *held)
 {
-    const struct dial *dial = &held->dial;
     if (!held->is_nonblocking)
         return held->patience_ends_ns;
-    if (dial->phase != DIAL_CONNECTING || dial->cut_ns != UNLIMITED)
-        return UNLIMITED;
-    const struct retry *retry = &dial->call.retry;
+    const struct retry *retry = &dial_call(held->dial)->retry;
     bool is_last = retry->exemption != REASON_NONE || retry->attempts + 1 >= retry->policy.attempts;
-    return larger(is_last ? 0 : retry_deadline_ns(retry), dial->attempt_began_ns + SILENCE_NS);
+    return larger(is_last ? 0 : retry_deadline_ns(retry),
+                  capped_sum(dial_silent_since_ns(held->dial), SILENCE_NS));
 }
 
 static int answer_so_far(struct held *held, int64_t now_ns)
 {
-    struct dial *dial = &held->dial;
+    struct dial *dial = held->dial;
     /* We hear of an interruption only afterwards, so the socket must always be fit to be seen. */
-    if (!dial_has_ended(dial))
+    if (dial_status(dial).outcome == DIAL_UNDER_WAY && !held->destination.is_unix)
         dial_release(dial, now_ns);
-    if (dial->phase == DIAL_CONNECTED)
+    struct dial_status status = dial_status(dial);
+    if (status.outcome == DIAL_CONNECTED)
         return leave_to_program(held);
-    if (dial->phase == DIAL_FAILED)
+    if (status.outcome == DIAL_FAILED)
         return dial_take_result(dial, now_ns);
     if (now_ns >= hand_back_ns(held)) {
         dial_abandon(dial, now_ns);
         return EINPROGRESS;
     }
-    held->wake_ns = smaller(dial->wake_ns, hand_back_ns(held));
+    held->wake_ns = smaller(status.wake_ns, hand_back_ns(held));
     return ANSWER_NOT_YET;
 }
 
 /* `first_result` is NULL if no attempt has been made. */
-static int open_dial(struct held *held, const int *first_result)
+static int open_dial(struct held *held, const struct tuning *tuning, const int *first_result)
 {
-    struct dial *dial = &held->dial;
-    struct retry *retry = &dial->call.retry;
+    bool is_unix = held->destination.is_unix;
     caller_read_names(held->request.thread, &held->program);
-    retry->circumstances.lookups_unseen = true;
-    retry->circumstances.has_next_address = failover_twin_listens(&retry->destination);
-    dial->is_held = true;
     lock_enter();
-    int64_t now_ns = retry->started_ns = clock_now_ns();
-    held->patience_ends_ns = held->is_nonblocking
+    held->dial = dial_new(&(struct dial_request){held->fd, &held->request.address.inet.any,
+                                                 held->request.length, *tuning,
+                                                 is_unix ? unix_probe : NULL, CALLER_BLOCKED});
+    if (!held->dial) {
+        lock_leave();
+        return ANSWER_BY_KERNEL;
+    }
+    struct call *call = dial_call(held->dial);
+    call->program = &held->program;
+    call->retry.circumstances.lookups_unseen = true;
+    int64_t now_ns = call->retry.started_ns = clock_now_ns();
+    held->patience_ends_ns = held->is_nonblocking || is_unix
                                  ? UNLIMITED
-                                 : capped_sum(now_ns, socket_timeout_ns(dial->fd, SO_SNDTIMEO));
+                                 : capped_sum(now_ns, socket_timeout_ns(held->fd, SO_SNDTIMEO));
+    unix_probed = held;
     if (first_result)
-        dial_adopt(dial, *first_result, now_ns);
+        dial_adopt(held->dial, *first_result, now_ns);
     else
-        dial_start(dial, now_ns);
+        dial_start(held->dial, now_ns);
     int answer = answer_so_far(held, now_ns);
     lock_leave();
     return answer;
 }
 
-/* The healthy path asks the socket no more than it must, and takes no lock. */
-static int try_plainly(struct held *held)
+int held_start(struct held *held)
 {
-    struct dial *dial = &held->dial;
-    const struct destination *destination = &dial->call.retry.destination;
-    int result = held->is_nonblocking
-                     ? kernel_connect(dial->fd, &dial->peer.any, held->request.length)
-                     : socket_start_connect(dial->fd, NULL, &dial->peer);
-    if (result == EINPROGRESS && socket_state(dial->fd) == SOCKET_CONNECTED) {
-        call_note_plain_success(counts_row_for(&statistics, destination),
-                                destination_key(destination));
+    struct tuning tuning = {0};
+    held->is_nonblocking = socket_is_nonblocking(held->fd);
+    if (held->destination.is_unix)
+        return unix_is_ours_to_hold(held) ? open_dial(held, &tuning, NULL) : ANSWER_BY_KERNEL;
+    if (is_fresh_tcp(held->fd))
+        read_tuning(held->fd, &tuning);
+    else if (socket_state(held->fd) != SOCKET_CLOSED)
+        return ANSWER_BY_KERNEL;
+    if (slow_path_may_apply(CALL_CONNECT) || slow_path_sees_successes())
+        return socket_is_plain_tcp(held->fd) ? open_dial(held, &tuning, NULL) : ANSWER_BY_KERNEL;
+
+    /* The healthy path asks the socket no more than it must, and takes no lock. */
+    int result =
+        socket_start_connect(held->fd, NULL, &held->request.address.inet.any, held->request.length);
+    if (result == EINPROGRESS && socket_state(held->fd) == SOCKET_CONNECTED) {
+        call_note_plain_success(counts_row_for(&statistics, &held->destination),
+                                destination_key(&held->destination));
         return leave_to_program(held);
     }
-    if (socket_is_plain_tcp(dial->fd))
-        return open_dial(held, &result);
+    if (socket_is_plain_tcp(held->fd))
+        return open_dial(held, &tuning, &result);
     return result == EINPROGRESS ? leave_to_program(held) : result;
 }
 
-static int start(struct held *held)
+int held_advance(struct held *held, int64_t now_ns)
 {
-    struct dial *dial = &held->dial;
-    if (is_fresh_tcp(dial->fd))
-        read_tuning(dial->fd, &dial->tuning);
-    else if (socket_state(dial->fd) != SOCKET_CLOSED)
-        return ANSWER_BY_KERNEL;
-    dial->peer = held->request.address.inet;
-    held->is_nonblocking = socket_is_nonblocking(dial->fd);
-    if (!slow_path_may_apply(CALL_CONNECT) && !slow_path_sees_successes())
-        return try_plainly(held);
-    return socket_is_plain_tcp(dial->fd) ? open_dial(held, NULL) : ANSWER_BY_KERNEL;
-}
-
-static int advance(struct held *held, int64_t now_ns)
-{
-    dial_advance(&held->dial, now_ns);
+    unix_probed = held;
+    dial_advance(held->dial, now_ns);
     return answer_so_far(held, now_ns);
 }
 
@@ -146,18 +147,15 @@ static int advance(struct held *held, int64_t now_ns)
  * A program that was told EINTR may be waiting on the socket, and would take our next disconnect
  * for an outcome. So we leave it alone: with its own options back, a parked socket is refused.
  */
-static void suspend(struct held *held, int64_t now_ns)
+void held_suspend(struct held *held, int64_t now_ns)
 {
-    struct dial *dial = &held->dial;
-    if (socket_state(dial->fd) == SOCKET_CONNECTED)
-        dial_abandon(dial, now_ns);
+    if (socket_state(held->fd) == SOCKET_CONNECTED)
+        dial_abandon(held->dial, now_ns);
     else
-        parking_lend_options(&dial->parking, dial->fd);
+        dial_lend_options(held->dial);
 }
 
-static void resume(struct held *held)
+void held_resume(struct held *held)
 {
-    parking_reclaim_options(&held->dial.parking, held->dial.fd);
+    dial_reclaim_options(held->dial, NULL);
 }
-
-const struct transport tcp_transport = {start, advance, suspend, resume};

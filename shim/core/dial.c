@@ -1,17 +1,129 @@
 #include "shim/core/dial.h"
 
 #include "shim/os/kernel.h"
+#include "shim/os/parking.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/un.h>
 
 /* How long the kernel takes, by default, to give up on a peer that never answers. */
 #define HANG_NS (127 * SECOND)
+/* A retry that starts at the deadline has this long to be answered. */
+#define LAST_HANDSHAKE_NS (500 * MILLISECOND)
+/* Just short of the kernel's second SYN, which would reuse the port and so a stale NAT entry. */
+#define FIRST_SILENCE_NS (900 * MILLISECOND)
 
-static void enter(struct dial *dial, enum dial_phase phase, int64_t wake_ns)
+enum phase {
+    CONNECTING,
+    WAITING,
+    DELAYED,
+    CONNECTED,
+    FAILED
+};
+
+struct dial {
+    struct call call;
+    int fd;
+    union {
+        union inet_sockaddr inet;
+        struct sockaddr_un local;
+    } peer;
+    socklen_t peer_length;
+    struct tuning tuning;
+    connect_function *connect_by;
+    enum dial_caller caller;
+    bool is_onlooker;
+
+    enum phase phase;
+    int64_t wake_ns;
+    int64_t limit_ns; /* when the program's own patience ends */
+    struct parking parking;
+    bool is_used;            /* the socket must be disconnected before another attempt */
+    bool holds_wakeup_error; /* from dial_wake_waiters */
+    bool was_disturbed;
+
+    /* Of the attempt under way. */
+    int64_t began_ns;
+    int64_t timeout_ns; /* when it counts as ETIMEDOUT */
+    int64_t cut_ns;     /* when it is dropped, for that or any other reason */
+    int64_t silence_ns; /* how long a retry may go unanswered */
+    int delayed_failure;
+
+    struct dial *next_free;
+};
+
+static struct dial *free_dials;
+static _Atomic unsigned dial_count;
+
+/* Memory cannot come from the host's allocator. It is reused, and never given back. */
+struct dial *dial_new(const struct dial_request *request)
 {
-    dial->phase = phase;
-    dial->wake_ns = wake_ns;
+    const size_t dials_in_a_slab = 32;
+    struct dial *slab = free_dials ? NULL : kernel_allocate(dials_in_a_slab * sizeof *slab);
+    for (size_t i = 0; slab && i < dials_in_a_slab; i++) {
+        slab[i].next_free = free_dials;
+        free_dials = &slab[i];
+    }
+    struct dial *dial = free_dials;
+    if (!dial)
+        return NULL;
+    free_dials = dial->next_free;
+    dial_count++;
+
+    memset(dial, 0, sizeof *dial);
+    dial->fd = request->fd;
+    dial->peer_length = (socklen_t)smaller(request->length, sizeof dial->peer);
+    memcpy(&dial->peer, (const void *)request->peer, dial->peer_length);
+    dial->tuning = request->tuning;
+    dial->connect_by = request->connect_by;
+    dial->caller = request->caller;
+    dial->wake_ns = dial->cut_ns = UNLIMITED;
+    dial->silence_ns = FIRST_SILENCE_NS;
+    destination_init(&dial->call.retry.destination, CALL_CONNECT);
+    destination_set_sockaddr(&dial->call.retry.destination, request->peer, request->length);
+    return dial;
+}
+
+void dial_free(struct dial *dial)
+{
+    dial->next_free = free_dials;
+    free_dials = dial;
+    dial_count--;
+}
+
+bool dials_exist(void)
+{
+    return dial_count > 0;
+}
+
+/* Another thread may have been in the middle of a change, so the parent's slabs are left alone. */
+void dials_reset_after_fork(void)
+{
+    free_dials = NULL;
+    dial_count = 0;
+}
+
+static bool is_unix(const struct dial *dial)
+{
+    return dial->call.retry.destination.is_unix;
+}
+
+static bool is_resting(const struct dial *dial)
+{
+    return dial->phase == WAITING || dial->phase == DELAYED;
+}
+
+static bool has_ended(const struct dial *dial)
+{
+    return dial->phase == CONNECTED || dial->phase == FAILED;
+}
+
+/* Whoever watches by signal, or from another process, would take any disconnect for an outcome. */
+static bool is_watched_unseen(const struct dial *dial)
+{
+    return dial->caller != CALLER_BLOCKED && socket_is_watched_unseen(dial->fd);
 }
 
 static int last_error(const struct dial *dial)
@@ -19,10 +131,20 @@ static int last_error(const struct dial *dial)
     return dial->call.retry.error != 0 ? dial->call.retry.error : ECONNREFUSED;
 }
 
-static void leave_idle(struct dial *dial)
+static void enter(struct dial *dial, enum phase phase, int64_t wake_ns)
 {
-    socket_disconnect(dial->fd);
+    dial->phase = phase;
+    dial->wake_ns = wake_ns;
+}
+
+/* False if the kernel refuses, as gVisor's always does. */
+static bool leave_idle(struct dial *dial)
+{
+    if (dial->is_used)
+        dial->is_used = !socket_disconnect(dial->fd);
     parking_end(&dial->parking, dial->fd);
+    dial->holds_wakeup_error = false;
+    return !dial->is_used;
 }
 
 /*
@@ -31,78 +153,104 @@ static void leave_idle(struct dial *dial)
  */
 static void fail(struct dial *dial)
 {
-    if (dial->is_held || dial->answers_at_once)
+    if (dial->caller <= CALLER_IN_CONNECT || is_unix(dial))
         leave_idle(dial);
     else
-        parking_fail_socket(&dial->parking, dial->fd, &dial->peer);
+        parking_fail_socket(&dial->parking, dial->fd, &dial->peer.inet);
     dial->was_disturbed = true;
-    enter(dial, DIAL_FAILED, UNLIMITED);
+    enter(dial, FAILED, UNLIMITED);
+}
+
+static void give_up(struct dial *dial, enum reason reason, int64_t now_ns)
+{
+    if (dial->call.retry.error == 0)
+        dial->call.retry.error = ETIMEDOUT;
+    call_give_up(&dial->call, reason, now_ns);
+    fail(dial);
 }
 
 /* If the socket cannot be parked, finish_if_unparked steps in before anyone can look. */
 static void rest(struct dial *dial, int64_t now_ns)
 {
     dial->was_disturbed = true;
-    dial->holds_wakeup_error = false;
-    dial->answers_at_once = false;
-    if (dial->is_held)
-        leave_idle(dial);
+    if (dial->caller == CALLER_IN_CONNECT)
+        dial->caller = CALLER_AWAY;
+    if (dial->caller != CALLER_BLOCKED && !is_watched_unseen(dial) &&
+        parking_begin(&dial->parking, dial->fd, &dial->peer.inet, &dial->tuning, now_ns,
+                      dial->wake_ns)) {
+        dial->is_used = true;
+        dial->holds_wakeup_error = false;
+    } else if (leave_idle(dial))
+        tuning_restore(dial->fd, &dial->tuning);
     else
-        parking_begin(&dial->parking, dial->fd, &dial->peer, now_ns, dial->wake_ns);
+        give_up(dial, REASON_CANNOT_PARK, now_ns);
 }
 
+/* Every attempt ends here, and so this is the one place where a connect succeeds. */
 static void end_attempt(struct dial *dial, int error, int64_t now_ns)
 {
     enum verdict verdict = call_end_attempt(&dial->call, error, NULL, now_ns);
     if (verdict == VERDICT_ACCEPT) {
         parking_end(&dial->parking, dial->fd);
-        enter(dial, DIAL_CONNECTED, UNLIMITED);
+        enter(dial, CONNECTED, UNLIMITED);
     } else if (verdict == VERDICT_GIVE_UP)
         fail(dial);
     else {
-        enter(dial, DIAL_WAITING, dial->call.retry.due_ns);
+        enter(dial, WAITING, dial->call.retry.due_ns);
         rest(dial, now_ns);
     }
 }
 
 static void handshake_succeeded(struct dial *dial, int64_t now_ns)
 {
-    bool is_real = dial->call.retry.attempts == 0 || !socket_is_connected_to_itself(dial->fd);
-    end_attempt(dial, is_real ? 0 : ECONNREFUSED, now_ns);
+    bool is_retry = dial->call.retry.attempts > 0 && !is_unix(dial);
+    if (is_retry)
+        socket_discard_queued_errors(dial->fd);
+    end_attempt(dial, is_retry && socket_is_connected_to_itself(dial->fd) ? ECONNREFUSED : 0,
+                now_ns);
 }
 
 static void kernel_reported(struct dial *dial, int error, int64_t now_ns)
 {
-    /* Someone has read the error already, and believes that the connect is over. */
-    if (error == 0)
-        call_exempt(&dial->call, REASON_UNSEEN_WAIT);
+    /* These are about what we did to the socket, and say nothing of the network. */
+    static const int of_our_making[] = {EINVAL, ECONNABORTED, EALREADY, EISCONN, EBUSY, 0};
+    bool is_ours = dial->call.retry.error != 0 && error_is_among(error, of_our_making);
+    /* Without an error, someone has read it already, and believes that the connect is over. */
+    if (error == 0 || is_ours)
+        call_exempt(&dial->call, is_ours ? REASON_CANNOT_PARK : REASON_UNSEEN_WAIT);
     /* With a limit of the program's own, a time-out is that limit at work. */
     if (error == ETIMEDOUT && dial->limit_ns != UNLIMITED && dial->parking.backstop_ns == 0)
         call_limit(&dial->call, now_ns);
-    end_attempt(dial, error != 0 ? error : last_error(dial), now_ns);
+    dial->silence_ns = larger(dial->silence_ns, 2 * (now_ns - dial->began_ns));
+    end_attempt(dial, error == 0 || is_ours ? last_error(dial) : error, now_ns);
 }
 
 /* The last attempt's error stays in the socket, so that it arrives however the program asks. */
 static void handshake_failed(struct dial *dial, int64_t now_ns)
 {
-    if (dial->is_held || !call_is_on_last_attempt(&dial->call, now_ns)) {
+    if (is_watched_unseen(dial))
+        call_exempt(&dial->call, REASON_SHARED_SOCKET);
+    if (dial->caller == CALLER_BLOCKED || !call_is_on_last_attempt(&dial->call, now_ns)) {
         kernel_reported(dial, socket_take_error(dial->fd), now_ns);
         return;
     }
     parking_end(&dial->parking, dial->fd);
-    enter(dial, DIAL_FAILED, UNLIMITED);
+    enter(dial, FAILED, UNLIMITED);
 }
 
-/* A retry that the program's own limit cuts short says less than the failure before it. */
+/* A retry that we cut short says less than the failure before it. */
 static void cut_attempt(struct dial *dial, int64_t now_ns)
 {
-    bool by_limit = now_ns >= dial->limit_ns && dial->call.retry.error != 0;
-    end_attempt(dial, by_limit ? dial->call.retry.error : ETIMEDOUT, now_ns);
+    bool is_timeout = dial->timeout_ns <= dial->cut_ns || dial->call.retry.error == 0;
+    if (is_watched_unseen(dial))
+        call_exempt(&dial->call, REASON_SHARED_SOCKET);
+    dial->silence_ns = capped_product(dial->silence_ns, 2);
+    end_attempt(dial, is_timeout ? ETIMEDOUT : dial->call.retry.error, now_ns);
 }
 
 static void watch_handshake(struct dial *dial, int64_t now_ns)
 {
-    enum socket_state state = socket_state(dial->fd);
+    enum socket_state state = socket_handshake_state(dial->fd);
     if (state == SOCKET_CONNECTED)
         handshake_succeeded(dial, now_ns);
     else if (state != SOCKET_CONNECTING)
@@ -113,8 +261,10 @@ static void watch_handshake(struct dial *dial, int64_t now_ns)
 
 static void follow_connect(struct dial *dial, int result, int64_t now_ns)
 {
-    enter(dial, DIAL_CONNECTING, dial->cut_ns);
-    dial->answers_at_once &= result != EINPROGRESS;
+    enter(dial, CONNECTING, dial->cut_ns);
+    dial->is_used = !is_unix(dial);
+    if (result == EINPROGRESS && dial->caller == CALLER_IN_CONNECT)
+        dial->caller = CALLER_AWAY;
     if (result == EINPROGRESS)
         watch_handshake(dial, now_ns);
     else if (result == 0)
@@ -123,37 +273,61 @@ static void follow_connect(struct dial *dial, int result, int64_t now_ns)
         kernel_reported(dial, result, now_ns);
 }
 
+/*
+ * A first attempt is the program's own, and is never cut. A retry ends by the deadline, and while
+ * attempts are free, a silent one soon makes way for a fresh one.
+ */
+static void limit_silence(struct dial *dial, int64_t now_ns)
+{
+    const struct retry *retry = &dial->call.retry;
+    if (retry->error == 0)
+        return;
+    int64_t cut_ns = larger(retry_deadline_ns(retry), now_ns + LAST_HANDSHAKE_NS);
+    if (retry->policy.attempts == UNLIMITED && dial->timeout_ns == UNLIMITED)
+        cut_ns = smaller(cut_ns, capped_sum(now_ns, dial->silence_ns));
+    dial->cut_ns = smaller(dial->cut_ns, cut_ns);
+}
+
 static void make_attempt(struct dial *dial, int injected_error, int64_t now_ns)
 {
     if (injected_error != 0) {
-        dial->answers_at_once = false;
+        if (dial->caller == CALLER_IN_CONNECT)
+            dial->caller = CALLER_AWAY;
         end_attempt(dial, injected_error, now_ns);
         return;
     }
-    if (dial->parking.is_parked || dial->holds_wakeup_error)
-        leave_idle(dial);
-    dial->holds_wakeup_error = false;
     dial->was_disturbed = true;
-    dial->attempt_began_ns = now_ns;
-    int result = tuning_restore(dial->fd, &dial->tuning)
-                     ? socket_start_connect(dial->fd, dial->connect_by, &dial->peer)
-                     : EADDRNOTAVAIL;
+    dial->began_ns = now_ns;
+    limit_silence(dial, now_ns);
+    int result = EBUSY;
+    if (leave_idle(dial)) {
+        tuning_restore(dial->fd, &dial->tuning);
+        result = socket_start_connect(dial->fd, dial->connect_by, &dial->peer.inet.any,
+                                      dial->peer_length);
+    }
+    /* The server is there, and a blocking connect waits in the kernel for room in its backlog. */
+    if (result == EAGAIN && is_unix(dial) && !socket_is_nonblocking(dial->fd))
+        result = 0;
     follow_connect(dial, result, now_ns);
 }
 
 static void note_attempt_began(struct dial *dial, int64_t now_ns)
 {
     call_begin_attempt(&dial->call, now_ns);
-    dial->attempt_began_ns = now_ns;
-    dial->cut_ns =
-        smaller(capped_sum(now_ns, dial->call.retry.policy.attempt_timeout_ns), dial->limit_ns);
+    dial->began_ns = now_ns;
+    dial->timeout_ns = capped_sum(now_ns, dial->call.retry.policy.attempt_timeout_ns);
+    dial->cut_ns = smaller(dial->timeout_ns, dial->limit_ns);
 }
 
 static void begin_attempt(struct dial *dial, int64_t now_ns)
 {
     note_attempt_began(dial, now_ns);
     struct fault fault = call_draw_fault(&dial->call, now_ns);
+    /* A unix connect has no handshake that could go unanswered. */
+    if (fault.failure == FAILURE_HANG && is_unix(dial))
+        fault.failure = 0;
     call_inject(&dial->call, &fault, now_ns);
+
     bool hangs = fault.failure == FAILURE_HANG;
     int64_t delay_ns = capped_sum(fault.latency_ns, hangs ? HANG_NS : 0);
     dial->delayed_failure = hangs ? ETIMEDOUT : fault.failure;
@@ -161,13 +335,17 @@ static void begin_attempt(struct dial *dial, int64_t now_ns)
         make_attempt(dial, dial->delayed_failure, now_ns);
         return;
     }
-    enter(dial, DIAL_DELAYED, smaller(capped_sum(now_ns, delay_ns), dial->cut_ns));
+    if (hangs)
+        limit_silence(dial, now_ns);
+    enter(dial, DELAYED, smaller(capped_sum(now_ns, delay_ns), dial->cut_ns));
     rest(dial, now_ns);
 }
 
 static void end_rest(struct dial *dial, int64_t now_ns)
 {
-    if (dial->phase == DIAL_WAITING)
+    if (!dial->call.is_open)
+        fail(dial);
+    else if (dial->phase == WAITING)
         begin_attempt(dial, now_ns);
     else if (now_ns >= dial->cut_ns && dial->wake_ns >= dial->cut_ns)
         cut_attempt(dial, now_ns);
@@ -175,54 +353,46 @@ static void end_rest(struct dial *dial, int64_t now_ns)
         make_attempt(dial, dial->delayed_failure, now_ns);
 }
 
+/* It is also over if the call has ended meanwhile, as when a stand-in has come up. */
 static bool rest_is_over(struct dial *dial, int64_t now_ns)
 {
-    if (dial->phase == DIAL_DELAYED)
+    if (dial->phase == DELAYED)
         return now_ns >= dial->wake_ns;
-    bool is_admitted = call_admit(&dial->call, now_ns);
+    bool is_admitted = dial->call.is_open && call_admit(&dial->call, now_ns);
     dial->wake_ns = dial->call.retry.due_ns;
-    return is_admitted;
+    return is_admitted || !dial->call.is_open;
+}
+
+void dial_finish(struct dial *dial, enum reason reason, int64_t now_ns)
+{
+    call_exempt(&dial->call, reason);
+    while (is_resting(dial))
+        end_rest(dial, now_ns);
 }
 
 /* An idle socket would read as connected, so one that cannot park makes a last attempt at once. */
 static void finish_if_unparked(struct dial *dial, int64_t now_ns)
 {
-    while (dial_is_resting(dial) && !dial->is_held && !dial->parking.is_parked &&
-           !dial->holds_wakeup_error) {
-        call_exempt(&dial->call, REASON_CANNOT_PARK);
-        end_rest(dial, now_ns);
-    }
-}
-
-static void give_up_unseen(struct dial *dial, int64_t now_ns)
-{
-    if (dial->call.retry.error == 0)
-        dial->call.retry.error = ETIMEDOUT;
-    call_give_up(&dial->call, REASON_UNSEEN_WAIT, now_ns);
-    fail(dial);
-}
-
-/* The backstop leaves a time-out. A reset, or no error at all, is another's doing. */
-static bool was_aborted_by_someone(struct dial *dial)
-{
-    if (!dial->parking.is_parked)
-        return false;
-    int error = socket_take_error(dial->fd);
-    return error == 0 || error == ECONNRESET;
+    if (is_resting(dial) && dial->caller != CALLER_BLOCKED && !dial->parking.is_parked &&
+        !dial->holds_wakeup_error)
+        dial_finish(dial, is_watched_unseen(dial) ? REASON_SHARED_SOCKET : REASON_CANNOT_PARK,
+                    now_ns);
 }
 
 static void watch_rest(struct dial *dial, int64_t now_ns)
 {
-    enum socket_state state = socket_state(dial->fd);
+    enum socket_state state = socket_handshake_state(dial->fd);
     if (state == SOCKET_CONNECTED) {
         /* Another holder of the socket has connected it, and that connection is not ours to end. */
         dial_abandon(dial, now_ns);
-        enter(dial, DIAL_CONNECTED, UNLIMITED);
-    } else if (state != SOCKET_CONNECTING && was_aborted_by_someone(dial))
-        give_up_unseen(dial, now_ns);
+        enter(dial, CONNECTED, UNLIMITED);
+    } else if (is_watched_unseen(dial))
+        give_up(dial, REASON_SHARED_SOCKET, now_ns);
+    else if (state != SOCKET_CONNECTING && parking_was_aborted(&dial->parking, dial->fd))
+        give_up(dial, REASON_UNSEEN_WAIT, now_ns);
     else if (rest_is_over(dial, now_ns))
         end_rest(dial, now_ns);
-    else if (dial->is_held)
+    else if (dial->caller == CALLER_BLOCKED)
         return;
     else if (state == SOCKET_CONNECTING)
         parking_set_backstop(&dial->parking, dial->fd, dial->wake_ns);
@@ -230,43 +400,39 @@ static void watch_rest(struct dial *dial, int64_t now_ns)
         rest(dial, now_ns);
 }
 
+/* Whatever the other process does next, a failure that we can see is our outcome. */
+static void look_on(struct dial *dial)
+{
+    enum socket_state state = socket_handshake_state(dial->fd);
+    if (dial->phase == CONNECTING && state != SOCKET_CONNECTING)
+        dial->phase = state == SOCKET_CONNECTED ? CONNECTED : FAILED;
+    dial->was_disturbed = dial->phase != FAILED;
+}
+
 void dial_advance(struct dial *dial, int64_t now_ns)
 {
-    if (dial->phase == DIAL_CONNECTING)
+    if (dial->is_onlooker)
+        look_on(dial);
+    else if (dial->phase == CONNECTING)
         watch_handshake(dial, now_ns);
-    else if (dial_is_resting(dial))
+    else if (is_resting(dial))
         watch_rest(dial, now_ns);
     finish_if_unparked(dial, now_ns);
 }
 
 bool dial_postpone(struct dial *dial, int64_t now_ns)
 {
-    return dial->phase == DIAL_WAITING && !rest_is_over(dial, now_ns) &&
+    return dial->phase == WAITING && !rest_is_over(dial, now_ns) &&
            parking_lasts_until(&dial->parking, dial->wake_ns);
 }
 
-void dial_advance_for_reader(struct dial *dial, bool may_be_misled, int64_t now_ns)
+static void review_limit(struct dial *dial)
 {
-    if (dial->is_held || dial_has_ended(dial))
-        return;
-    enum socket_state state = socket_state(dial->fd);
-    bool has_failed = state == SOCKET_CLOSED && !dial->holds_wakeup_error;
-    if (has_failed && dial->phase == DIAL_CONNECTING) {
-        if (!call_is_on_last_attempt(&dial->call, now_ns))
-            call_exempt(&dial->call, REASON_UNSEEN_WAIT);
-    } else if (has_failed || (may_be_misled && state != SOCKET_CONNECTED))
-        give_up_unseen(dial, now_ns);
-    dial_advance(dial, now_ns);
-}
-
-void dial_review_limit(struct dial *dial)
-{
-    const struct parking *parking = &dial->parking;
-    int user_timeout_ms = parking->is_borrowed[BORROWED_USER_TIMEOUT]
-                              ? parking->programs_values[BORROWED_USER_TIMEOUT]
-                              : kernel_option(dial->fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
-    dial->limit_ns =
-        capped_sum(dial->call.retry.started_ns, tuning_patience_ns(&dial->tuning, user_timeout_ms));
+    int64_t patience_ns =
+        is_unix(dial)
+            ? socket_timeout_ns(dial->fd, SO_SNDTIMEO)
+            : tuning_patience_ns(&dial->tuning, parking_user_timeout_ms(&dial->parking, dial->fd));
+    dial->limit_ns = capped_sum(dial->call.retry.started_ns, patience_ns);
     call_limit(&dial->call, dial->limit_ns);
 }
 
@@ -274,7 +440,7 @@ static void open_call(struct dial *dial)
 {
     dial->call.retry.circumstances.is_stream = true;
     call_open(&dial->call, (struct call_traits){0});
-    dial_review_limit(dial);
+    review_limit(dial);
 }
 
 void dial_start(struct dial *dial, int64_t now_ns)
@@ -287,44 +453,136 @@ void dial_start(struct dial *dial, int64_t now_ns)
 void dial_adopt(struct dial *dial, int result, int64_t now_ns)
 {
     open_call(dial);
-    if (dial->first_failure_stands)
+    if (dial->caller == CALLER_SAW_FAILURE)
         call_exempt(&dial->call, REASON_UNSEEN_WAIT);
     note_attempt_began(dial, dial->call.retry.started_ns);
     /* The kernel applies the program's own limit to the program's own attempt. */
-    if (dial->cut_ns == dial->limit_ns)
-        dial->cut_ns = UNLIMITED;
+    dial->cut_ns = dial->timeout_ns < dial->limit_ns ? dial->timeout_ns : UNLIMITED;
     follow_connect(dial, result, now_ns);
     finish_if_unparked(dial, now_ns);
 }
 
+void dial_look_on(struct dial *dial, int last_error)
+{
+    dial->is_onlooker = true;
+    dial->call.retry.error = last_error;
+}
+
+struct dial_status dial_status(const struct dial *dial)
+{
+    return (struct dial_status){
+        .outcome = dial->phase == CONNECTED ? DIAL_CONNECTED
+                   : dial->phase == FAILED  ? DIAL_FAILED
+                                            : DIAL_UNDER_WAY,
+        .events = dial->phase == CONNECTING ? POLLOUT : 0,
+        .wake_ns = dial->wake_ns,
+        .is_held = dial->caller <= CALLER_IN_CONNECT,
+    };
+}
+
+struct call *dial_call(struct dial *dial)
+{
+    return &dial->call;
+}
+
+void dial_use_descriptor(struct dial *dial, int fd)
+{
+    dial->fd = fd;
+}
+
+bool dial_take_disturbance(struct dial *dial)
+{
+    bool was_disturbed = dial->was_disturbed;
+    dial->was_disturbed = false;
+    return was_disturbed;
+}
+
+bool dial_is_waiting(const struct dial *dial)
+{
+    return dial->phase == WAITING;
+}
+
+int64_t dial_silent_since_ns(const struct dial *dial)
+{
+    return dial->phase == CONNECTING && dial->cut_ns == UNLIMITED ? dial->began_ns : UNLIMITED;
+}
+
+/* A unix socket has no "in progress" state in which it could go on. */
 void dial_release(struct dial *dial, int64_t now_ns)
 {
-    if (!dial->is_held)
+    if (dial->caller != CALLER_BLOCKED)
         return;
-    dial->is_held = false;
-    if (dial->phase == DIAL_FAILED)
+    dial->caller = CALLER_AWAY;
+    if (is_unix(dial) && !has_ended(dial)) {
+        call_abandon(&dial->call, now_ns);
         fail(dial);
-    else if (dial_is_resting(dial))
+    } else if (dial->phase == FAILED)
+        fail(dial);
+    else if (is_resting(dial))
         rest(dial, now_ns);
     finish_if_unparked(dial, now_ns);
 }
 
-void dial_wake_waiters(struct dial *dial)
+void dial_advance_for_reader(struct dial *dial, bool may_be_misled, int64_t now_ns)
 {
-    if (!dial->parking.is_parked)
+    if (dial->caller == CALLER_BLOCKED)
         return;
-    socket_abort(dial->fd);
-    parking_end(&dial->parking, dial->fd);
-    dial->holds_wakeup_error = true;
-    dial->was_disturbed = true;
+    if (dial->call.is_open && !has_ended(dial)) {
+        enum socket_state state = socket_handshake_state(dial->fd);
+        bool has_failed = state == SOCKET_CLOSED && !dial->holds_wakeup_error;
+        enum reason reason = is_watched_unseen(dial) ? REASON_SHARED_SOCKET : REASON_UNSEEN_WAIT;
+        if (has_failed && dial->phase == CONNECTING) {
+            if (!call_is_on_last_attempt(&dial->call, now_ns))
+                call_exempt(&dial->call, reason);
+        } else if (has_failed || (may_be_misled && state != SOCKET_CONNECTED))
+            give_up(dial, reason, now_ns);
+    }
+    dial_advance(dial, now_ns);
 }
 
-void dial_set_backstop(struct dial *dial)
+void dial_time_out(struct dial *dial, int64_t now_ns)
 {
-    if (dial->phase != DIAL_CONNECTING || dial->cut_ns == UNLIMITED)
+    const struct retry *retry = &dial->call.retry;
+    if (retry->error == 0 || retry->match >= MATCH_NAMED)
         return;
-    dial->parking.since_ns = dial->attempt_began_ns;
-    parking_set_backstop(&dial->parking, dial->fd, dial->cut_ns);
+    if (dial->phase == CONNECTING)
+        dial_advance(dial, now_ns);
+    if (dial->call.is_open && !has_ended(dial))
+        give_up(dial, REASON_OWN_TIMEOUT, now_ns);
+}
+
+void dial_move(struct dial *dial, const struct address *address)
+{
+    struct destination *destination = &dial->call.retry.destination;
+    destination->address = *address;
+    address_to_sockaddr(address, destination->port, &dial->peer.inet);
+}
+
+/* The error that wakes them is not one: the next dial_advance parks the socket again. */
+void dial_wake_waiters(struct dial *dial)
+{
+    if (dial->phase == CONNECTING && dial->cut_ns != UNLIMITED) {
+        dial->parking.since_ns = dial->began_ns;
+        parking_set_backstop(&dial->parking, dial->fd, dial->cut_ns);
+    } else if (dial->parking.is_parked && !is_watched_unseen(dial) && socket_abort(dial->fd)) {
+        parking_end(&dial->parking, dial->fd);
+        dial->holds_wakeup_error = dial->was_disturbed = true;
+    }
+}
+
+void dial_lend_options(struct dial *dial)
+{
+    parking_lend_options(&dial->parking, dial->fd);
+}
+
+void dial_reclaim_options(struct dial *dial, const struct tuning *changes)
+{
+    parking_reclaim_options(&dial->parking, dial->fd);
+    for (enum tuned_option option = 0; changes && option < TUNED_OPTION_COUNT; option++)
+        if (changes->options[option] != 0)
+            dial->tuning.options[option] = changes->options[option];
+    if (changes && dial->call.is_open)
+        review_limit(dial);
 }
 
 int dial_take_error(struct dial *dial, int64_t now_ns)
@@ -335,36 +593,35 @@ int dial_take_error(struct dial *dial, int64_t now_ns)
     return dial->call.retry.error != 0 || error == 0 ? last_error(dial) : error;
 }
 
+/* An onlooker never disconnects: the other process may yet connect the socket. */
 int dial_take_result(struct dial *dial, int64_t now_ns)
 {
-    if (dial->phase == DIAL_FAILED) {
+    if (dial->phase == FAILED) {
         int error = dial_take_error(dial, now_ns);
-        if (socket_state(dial->fd) == SOCKET_CLOSED)
+        if (!dial->is_onlooker && !is_unix(dial) && socket_state(dial->fd) != SOCKET_CONNECTED)
             socket_disconnect(dial->fd);
         return error;
     }
+    if (is_unix(dial))
+        return 0;
     /* The kernel marks a socket as connected only when a connect has seen it so. */
-    int result = socket_start_connect(dial->fd, NULL, &dial->peer);
+    int result = socket_start_connect(dial->fd, NULL, &dial->peer.inet.any, dial->peer_length);
     return result == EISCONN ? 0 : result;
 }
 
 /* Another holder of the socket may yet ask for its error, so one that we read is put back. */
-static void count_unread_failure(struct dial *dial, int64_t now_ns)
-{
-    if (dial->call.retry.error != 0) {
-        call_end_attempt(&dial->call, dial->call.retry.error, NULL, now_ns);
-        return;
-    }
-    dial_take_error(dial, now_ns);
-    parking_fail_socket(&dial->parking, dial->fd, &dial->peer);
-}
-
 void dial_abandon(struct dial *dial, int64_t now_ns)
 {
-    if (dial->phase == DIAL_CONNECTING && socket_state(dial->fd) == SOCKET_CONNECTED)
-        call_end_attempt(&dial->call, 0, NULL, now_ns);
-    else if (dial->phase == DIAL_FAILED && dial->call.is_open)
-        count_unread_failure(dial, now_ns);
+    bool is_unread_failure = dial->phase == FAILED && dial->call.is_open;
+    if (dial->call.is_open && dial->phase == CONNECTING &&
+        socket_state(dial->fd) == SOCKET_CONNECTED)
+        end_attempt(dial, 0, now_ns);
+    else if (is_unread_failure && (dial->call.retry.error != 0 || is_watched_unseen(dial)))
+        call_end_attempt(&dial->call, last_error(dial), NULL, now_ns);
+    else if (is_unread_failure) {
+        dial_take_error(dial, now_ns);
+        parking_fail_socket(&dial->parking, dial->fd, &dial->peer.inet);
+    }
     call_abandon(&dial->call, now_ns);
     parking_end(&dial->parking, dial->fd);
 }

@@ -1,103 +1,116 @@
 /*
- * The state machine of one TCP connect. It never waits: its owner calls dial_advance when the
- * socket has an event or `wake_ns` has come.
+ * The state machine of one connect, TCP or unix. It never waits: its status says what to wait for
+ * and until when, and its owner then calls dial_advance. The lock must be held.
  *
  *                 +------------ a fault's latency -----> DELAYED
  *                 |                                       |   |
  *     start --> attempt --> CONNECTING <------------------+   | an injected error
  *                 ^           |      \                        |
- *                 | due       |       +--> CONNECTED          |
+ *                 | due       |       +--> connected          |
  *                 |           v                               |
  *              WAITING <-- failure <--------------------------+
  *                             |
- *                             +--> FAILED
+ *                             +--> failed
  *
- * While WAITING or DELAYED the socket is parked, unless the dial is held: the program is then
- * blocked in connect and cannot look.
+ * While WAITING or DELAYED the socket is parked, unless the program is blocked in connect and so
+ * cannot look. A socket whose dial is under way has no event once dial_advance has returned.
  */
 #pragma once
 
 #include "shim/core/call.h"
-#include "shim/os/parking.h"
 #include "shim/os/socket.h"
 
-enum dial_phase {
-    DIAL_CONNECTING,
-    DIAL_WAITING,
-    DIAL_DELAYED,
+/* A shorter wait is more likely one turn of a loop than the program's time-out. */
+#define SHORTEST_OWN_TIMEOUT_NS (500 * MILLISECOND)
+
+struct dial;
+
+enum dial_outcome {
+    DIAL_UNDER_WAY,
     DIAL_CONNECTED,
     DIAL_FAILED
 };
 
-struct dial {
-    /* The owner zeroes the dial, and fills these in; the call as call.h says. */
-    struct call call;
-    int fd; /* any descriptor of the socket; the owner may change it between calls */
-    union inet_sockaddr peer;
-    struct tuning tuning;
-    connect_function *connect_by; /* for real attempts; NULL asks the kernel directly */
-    bool is_held;
-    bool first_failure_stands; /* the program has seen it already */
-    bool answers_at_once; /* the program is inside connect; cleared unless that ends the call */
-
-    enum dial_phase phase;
-    int64_t wake_ns;    /* UNLIMITED if only an event can move it on */
-    bool was_disturbed; /* waiters may have seen events that mean nothing; the owner clears it */
-
-    struct parking parking;
-    int64_t attempt_began_ns;
-    int64_t cut_ns;   /* when the attempt under way is dropped */
-    int64_t limit_ns; /* when the program's own patience ends */
-    int delayed_failure;
-    bool holds_wakeup_error;
+struct dial_status {
+    enum dial_outcome outcome;
+    short events;    /* of poll, on the socket; 0 if only time can move the dial on */
+    int64_t wake_ns; /* UNLIMITED if only an event can */
+    bool is_held;    /* the program is blocked in connect, or that call can give the outcome */
 };
 
-/* Opens the call and makes its first attempt. */
-void dial_start(struct dial *dial, int64_t now_ns);
+/* Where the program is as the dial begins. */
+enum dial_caller {
+    CALLER_BLOCKED,     /* in a connect that waits for the outcome, until dial_release */
+    CALLER_IN_CONNECT,  /* in one that waits for nothing */
+    CALLER_AWAY,        /* its connect has returned */
+    CALLER_SAW_FAILURE, /* and it has read the error */
+};
 
-/* Opens the call after a first attempt that gave `result`: 0, EINPROGRESS or an error. */
+struct dial_request {
+    int fd;
+    const struct sockaddr *peer; /* copied */
+    socklen_t length;
+    struct tuning tuning;
+    connect_function *connect_by; /* for real attempts; NULL asks the kernel directly */
+    enum dial_caller caller;
+};
+
+/*
+ * NULL without memory. The call has its destination; the owner adds what else call.h asks for, and
+ * then uses one of the next three functions.
+ */
+struct dial *dial_new(const struct dial_request *request);
+/* Makes the first attempt. */
+void dial_start(struct dial *dial, int64_t now_ns);
+/* Goes on from a first attempt that gave `result`: 0, EINPROGRESS or an error. */
 void dial_adopt(struct dial *dial, int result, int64_t now_ns);
+/* Another process drives the socket. This dial only follows it, and counts nothing. */
+void dial_look_on(struct dial *dial, int last_error);
 
 void dial_advance(struct dial *dial, int64_t now_ns);
-
 /* True if `wake_ns` could be put off without touching the socket, which spares a dial_advance. */
 bool dial_postpone(struct dial *dial, int64_t now_ns);
+struct dial_status dial_status(const struct dial *dial);
+struct call *dial_call(struct dial *dial);
+/* Any descriptor of the socket will do, and -1 while the owner has none. */
+void dial_use_descriptor(struct dial *dial, int fd);
+/* Whether waiters may have seen events that mean nothing, since this was last asked. */
+bool dial_take_disturbance(struct dial *dial);
+/* Whether it is between a failed attempt and the next. */
+bool dial_is_waiting(const struct dial *dial);
+/* When a handshake began that the dial will never cut short; otherwise UNLIMITED. */
+int64_t dial_silent_since_ns(const struct dial *dial);
 
+/* The program has left connect, and may look at the socket. */
+void dial_release(struct dial *dial, int64_t now_ns);
 /*
  * The program is about to read SO_ERROR, so a failure that it may have seen must now stand: one
  * that the socket shows, or with `may_be_misled` an earlier one.
  */
 void dial_advance_for_reader(struct dial *dial, bool may_be_misled, int64_t now_ns);
-
-/* The program has left connect, and may look at the socket. */
-void dial_release(struct dial *dial, int64_t now_ns);
-
-/*
- * Wakes the socket's waiters with an error that is not one. The next dial_advance parks it again.
- */
+/* The program's own time-out has come. It gets the last real error instead, if there is one. */
+void dial_time_out(struct dial *dial, int64_t now_ns);
+/* Makes the attempt under way the last, or else one last attempt at once. */
+void dial_finish(struct dial *dial, enum reason reason, int64_t now_ns);
+/* The name has a new address, which the next attempt will use. */
+void dial_move(struct dial *dial, const struct address *address);
+/* For a waiter that knows no timer: ends its sleep now, or when the handshake is to be cut. */
 void dial_wake_waiters(struct dial *dial);
 
-/* Has the kernel end the attempt under way at its time-out, for a waiter that knows no timer. */
-void dial_set_backstop(struct dial *dial);
+/* Around the program's own use of the socket's options, so that it sees and sets its own values. */
+void dial_lend_options(struct dial *dial);
+/* `changes` has the tuned options that the program has just set; it may be NULL. */
+void dial_reclaim_options(struct dial *dial, const struct tuning *changes);
 
-/* The program has set an option that bounds its patience. */
-void dial_review_limit(struct dial *dial);
-
-/* Consumes the error of a FAILED dial, as reading SO_ERROR does. */
+/* Consumes the error of a failed dial, as reading SO_ERROR does. */
 int dial_take_error(struct dial *dial, int64_t now_ns);
-
 /* What connect returns once the dial has ended. It leaves the socket as connect would. */
 int dial_take_result(struct dial *dial, int64_t now_ns);
-
 /* The program is done with the socket: counts the call as far as it got, and stops. */
 void dial_abandon(struct dial *dial, int64_t now_ns);
+/* Does nothing to the socket or the call. */
+void dial_free(struct dial *dial);
 
-static inline bool dial_has_ended(const struct dial *dial)
-{
-    return dial->phase == DIAL_CONNECTED || dial->phase == DIAL_FAILED;
-}
-
-static inline bool dial_is_resting(const struct dial *dial)
-{
-    return dial->phase == DIAL_WAITING || dial->phase == DIAL_DELAYED;
-}
+/* Needs no lock. */
+bool dials_exist(void);
+void dials_reset_after_fork(void);

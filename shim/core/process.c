@@ -1,5 +1,6 @@
 #include "shim/core/process.h"
 
+#include "shim/core/fork_memory.h"
 #include "shim/core/settings.h"
 #include "shim/os/clock.h"
 #include "shim/os/signals.h"
@@ -16,6 +17,7 @@ enum {
 };
 
 struct process process;
+_Thread_local bool process_may_be_vfork_child;
 static struct program program;
 static _Atomic unsigned children;
 static uint64_t lineage; /* tells a forked child from its parent and its siblings */
@@ -38,6 +40,12 @@ void process_start(int64_t started_ns)
     program_name_from_path(program.invoked, path ? path : "");
 }
 
+bool process_ask_if_vfork_child(void)
+{
+    process_may_be_vfork_child = process.pid != 0 && getpid() != process.pid;
+    return process_may_be_vfork_child;
+}
+
 void process_take_name(const char *path)
 {
     program_name_from_path(program.invoked, path);
@@ -46,6 +54,7 @@ void process_take_name(const char *path)
 void process_before_fork(void)
 {
     children++;
+    fork_memory_prepare();
 }
 
 void process_after_fork(void)
@@ -92,6 +101,7 @@ struct thread_state {
 };
 
 _Thread_local bool lock_is_mine;
+_Thread_local void (*lock_epilogue)(void);
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct thread_state holder;
 
@@ -115,6 +125,10 @@ void lock_leave(void)
     struct thread_state state = holder;
     pthread_mutex_unlock(&mutex);
     lock_is_mine = false;
+    void (*epilogue)(void) = lock_epilogue;
+    lock_epilogue = NULL;
+    if (epilogue)
+        epilogue();
     pthread_setcancelstate(state.cancel_state, &state.cancel_state);
     signals_release(&state.signal_mask);
     errno = state.saved_errno;

@@ -16,6 +16,16 @@ struct process {
 
 extern struct process process;
 
+/* Set by vfork, whose child runs on this thread's memory. */
+extern _Thread_local bool process_may_be_vfork_child;
+bool process_ask_if_vfork_child(void);
+
+/* Needs no lock, and makes a system call only after a vfork. */
+static inline bool process_is_vfork_child(void)
+{
+    return process_may_be_vfork_child && process_ask_if_vfork_child();
+}
+
 /* These three need no lock. */
 void process_start(int64_t started_ns);
 void process_before_fork(void);
@@ -42,6 +52,8 @@ void program_name_from_path(char name[NAME_SIZE], const char *path);
  */
 
 extern _Thread_local bool lock_is_mine;
+/* For work that may wait. If set, lock_leave clears and runs it once the lock is free. */
+extern _Thread_local void (*lock_epilogue)(void);
 
 /*
  * False if the caller must stand aside: it is a hook, which runs under the lock, or a vfork child,

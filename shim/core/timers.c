@@ -6,12 +6,15 @@
 
 enum {
     FIRST_CAPACITY = 256,
-    CHILDREN = 8
+    CHILDREN = 8,
+    COSTLY_FIRINGS_IN_A_TURN = 32,
+    FIRINGS_IN_A_TURN = 4096
 };
 
 struct node {
     int64_t due_ns;
     struct timer *timer;
+    unsigned group;
 };
 
 _Atomic int64_t timers_next_ns = UNLIMITED;
@@ -20,6 +23,8 @@ _Atomic int64_t timers_next_ns = UNLIMITED;
 static struct node *heap;
 static size_t count;
 static size_t capacity;
+/* Counted down from UNLIMITED, so that zero means no timer. */
+static _Atomic int64_t group_urgency[TIMER_GROUPS];
 
 static bool make_room(void)
 {
@@ -40,7 +45,7 @@ static bool make_room(void)
 static void put(size_t place, struct node node)
 {
     heap[place] = node;
-    node.timer->place = place;
+    node.timer->place = (unsigned)place;
 }
 
 static size_t parent_of(size_t place)
@@ -83,15 +88,50 @@ void timer_set(struct timer *timer, int64_t due_ns)
     if (timer->place != 0 && due_ns == UNLIMITED)
         cancel(timer);
     else if (timer->place != 0)
-        sift_into_place(timer->place, (struct node){due_ns, timer});
+        sift_into_place(timer->place, (struct node){due_ns, timer, timer->group});
     else if (due_ns != UNLIMITED && make_room())
-        sift_into_place(++count, (struct node){due_ns, timer});
+        sift_into_place(++count, (struct node){due_ns, timer, timer->group});
     timers_next_ns = count > 0 ? heap[1].due_ns : UNLIMITED;
+    if (due_ns < timers_next_in_group_ns(timer->group))
+        group_urgency[timer->group] = UNLIMITED - due_ns;
+}
+
+int64_t timers_next_in_group_ns(unsigned group)
+{
+    return UNLIMITED - group_urgency[group];
+}
+
+void timers_review_group(unsigned group)
+{
+    int64_t next_ns = UNLIMITED;
+    for (size_t place = 1; place <= count; place++)
+        if (heap[place].group == group)
+            next_ns = smaller(next_ns, heap[place].due_ns);
+    group_urgency[group] = UNLIMITED - next_ns;
+}
+
+unsigned timer_group_of_this_thread(void)
+{
+    static _Atomic unsigned threads;
+    static _Thread_local unsigned number;
+    if (number == 0)
+        number = ++threads;
+    return number % (TIMER_GROUPS / 2);
 }
 
 struct timer *timers_first_due(int64_t now_ns)
 {
     return count > 0 && heap[1].due_ns <= now_ns ? heap[1].timer : NULL;
+}
+
+void timers_run(int64_t now_ns, const sigset_t *program_mask)
+{
+    int costly = 0;
+    struct timer *timer;
+    for (int i = 0; i < FIRINGS_IN_A_TURN && costly < COSTLY_FIRINGS_IN_A_TURN &&
+                    (timer = timers_first_due(now_ns));
+         i++)
+        costly += timer->fire(timer, now_ns, program_mask);
 }
 
 void timers_reset_after_fork(void)

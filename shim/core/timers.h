@@ -1,22 +1,43 @@
-/* The pending sockets' timers, soonest first. The lock must be held, but for timers_next_ns. */
+/*
+ * Timers, soonest first. Each belongs to a group, which stands for whoever waits for it, so that a
+ * thread need wake only for its own. The lock must be held, but to read when one is next due.
+ */
 #pragma once
 
 #include "policy/base/number.h"
 
+#include <signal.h>
 #include <stdatomic.h>
+
+enum {
+    TIMER_GROUPS = 2048
+};
 
 /* Starts as all zero. */
 struct timer {
-    size_t place; /* in the heap, from 1; 0 if it is not set */
+    /* For timers_run. It must set the timer anew, and returns whether that took system calls. */
+    bool (*fire)(struct timer *timer, int64_t now_ns, const sigset_t *program_mask);
+    unsigned place; /* in the heap, from 1; 0 if it is not set */
+    unsigned group; /* it takes effect at timer_set */
 };
 
 /* UNLIMITED while there are none. */
 extern _Atomic int64_t timers_next_ns;
+/* The same for one group. It may be early, until timers_review_group. */
+int64_t timers_next_in_group_ns(unsigned group);
+void timers_review_group(unsigned group);
+
+unsigned timer_group_of_this_thread(void);
+static inline unsigned timer_group_of_epoll_set(unsigned set)
+{
+    return TIMER_GROUPS / 2 + set % (TIMER_GROUPS / 2);
+}
 
 /* UNLIMITED cancels it. Without memory the timer stays unset, and the backstop has to serve. */
 void timer_set(struct timer *timer, int64_t due_ns);
-
 /* NULL unless one is due. */
 struct timer *timers_first_due(int64_t now_ns);
+/* Fires those that are due, for about a millisecond at most. Signals must be held. */
+void timers_run(int64_t now_ns, const sigset_t *program_mask);
 
 void timers_reset_after_fork(void);

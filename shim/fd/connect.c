@@ -3,8 +3,8 @@
 #include "shim/core/known_names.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
+#include "shim/core/stand_ins.h"
 #include "shim/core/statistics.h"
-#include "shim/fd/blocking.h"
 #include "shim/fd/connection.h"
 #include "shim/fd/connection_calls.h"
 #include "shim/fd/epoll_sets.h"
@@ -18,52 +18,12 @@
 #include <errno.h>
 #include <string.h>
 
-struct unix_connect {
-    int fd;
-    const struct sockaddr *address;
-    socklen_t length;
-};
-
-static int attempt(void *context, const struct fault *fault)
-{
-    const struct unix_connect *request = context;
-    if (fault->failure != 0)
-        return fault->failure;
-    return REAL(connect)(request->fd, request->address, request->length) == 0 ? 0 : errno;
-}
-
-static bool can_fail_with(void *context, int failure)
-{
-    (void)context;
-    return failure != FAILURE_HANG;
-}
-
-/* Returns the error, or 0. */
-static int connect_unix(int fd, const struct sockaddr *address, socklen_t length,
-                        const struct destination *destination)
-{
-    struct unix_connect request = {fd, address, length};
-    int type = kernel_option(fd, SOL_SOCKET, SO_TYPE);
-    if (type != SOCK_STREAM && type != SOCK_SEQPACKET)
-        return attempt(&request, &(struct fault){0});
-    struct blocking_call blocking = {
-        .call.retry = {.destination = *destination, .started_ns = clock_now_ns()},
-        .traits.is_nonblocking = socket_is_nonblocking(fd),
-        .fd = fd,
-        .attempt = attempt,
-        .can_fail_with = can_fail_with,
-        .context = &request,
-    };
-    int error = blocking_run(&blocking, ATTEMPT_NOT_MADE);
-    return error != 0 && blocking.was_interrupted && !blocking.traits.is_nonblocking ? EINTR
-                                                                                     : error;
-}
-
 struct connecting {
     int fd;
     const struct sockaddr *address;
     socklen_t length;
     struct descriptor *descriptor;
+    union inet_sockaddr peer;
     struct connect_request request;
     struct destination destination;
 };
@@ -79,10 +39,17 @@ static bool read_destination(struct connecting *connecting)
     destination_init(destination, CALL_CONNECT);
     if (!destination_set_sockaddr(destination, connecting->address, connecting->length))
         return false;
-    memcpy(&connecting->request.peer, (const void *)connecting->address,
-           (size_t)smaller(connecting->length, sizeof connecting->request.peer));
+    if (destination->has_address)
+        memcpy(&connecting->peer, (const void *)connecting->address,
+               (size_t)smaller(connecting->length, sizeof connecting->peer));
     known_names_recall(destination, connecting->request.name_hint);
     return true;
+}
+
+static void note_connect(const struct connecting *connecting)
+{
+    stand_ins_note_connect(&connecting->destination, connecting->request.thread,
+                           connecting->request.stopwatch);
 }
 
 /* The notes may be about an earlier socket with this number, so the kernel has to agree. */
@@ -90,7 +57,8 @@ static void read_tuning(struct connecting *connecting)
 {
     const struct descriptor *descriptor = connecting->descriptor;
     struct tuning *tuning = &connecting->request.tuning;
-    if (descriptor->is_bound_to_any_port)
+    /* A fresh port escapes a stale NAT entry, so it is kept only for a program that knows it. */
+    if (descriptor->port_was_read)
         tuning->bound_port = tuning_read_port(connecting->fd);
     for (enum tuned_option option = 0; option < TUNED_OPTION_COUNT; option++) {
         int chosen = descriptor->chosen_options[option];
@@ -99,49 +67,40 @@ static void read_tuning(struct connecting *connecting)
     }
 }
 
-/* What connect says now that the dial has begun. It ends the visit. */
-static int first_answer(struct connection *connection)
+/* Goes on from a first attempt that gave `*error`, or with NULL makes it. NOT_DIALLING to stand
+ * aside. */
+__attribute__((noinline)) static int dial(const struct connecting *connecting, const int *error)
 {
-    struct dial *dial = &connection->dial;
-    if (!dial_has_ended(dial) || !(dial->is_held || dial->answers_at_once)) {
-        connection_leave(connection);
-        return EINPROGRESS;
-    }
-    return connection_take_result(connection);
-}
-
-/* Returns NOT_DIALLING to stand aside. `must_wait` says whether a blocking connect goes on. */
-static int begin_dial(const struct connecting *connecting, int error, bool *must_wait)
-{
-    struct connection *connection =
-        connection_create(connecting->fd, &connecting->request, error != 0);
-    if (!connection)
-        return NOT_DIALLING;
-    bool is_held = error != EINPROGRESS && !socket_is_nonblocking(connecting->fd);
-    connection->dial.is_held = is_held;
-    connection->dial.answers_at_once = true;
-    if (error == ATTEMPT_NOT_MADE)
-        dial_start(&connection->dial, clock_now_ns());
-    else
-        dial_adopt(&connection->dial, error, clock_now_ns());
-    *must_wait = is_held && !dial_has_ended(&connection->dial);
-    return first_answer(connection);
-}
-
-/* Goes on from a first attempt that gave `error`, or makes it. NOT_DIALLING to stand aside. */
-__attribute__((noinline)) static int dial(const struct connecting *connecting, int error)
-{
-    sigset_t program_mask;
-    bool must_wait = false;
+    int fd = connecting->fd;
     int result = NOT_DIALLING;
+    bool must_wait = false;
+    sigset_t program_mask;
     signals_hold(&program_mask);
     if (lock_enter()) {
-        result = begin_dial(connecting, error, &must_wait);
+        /* A unix socket has no "in progress" state, so even a non-blocking connect waits. */
+        bool blocks = connecting->destination.is_unix ||
+                      (!(error && *error == EINPROGRESS) && !socket_is_nonblocking(fd));
+        struct descriptor *connection = connection_create(
+            (struct dial_request){fd, connecting->address, connecting->length,
+                                  .caller = blocks ? CALLER_BLOCKED : CALLER_IN_CONNECT},
+            &connecting->request);
+        if (connection) {
+            if (error)
+                dial_adopt(connection->dial, *error, clock_now_ns());
+            else
+                dial_start(connection->dial, clock_now_ns());
+            struct dial_status status = dial_status(connection->dial);
+            bool has_answer = status.outcome != DIAL_UNDER_WAY && status.is_held;
+            must_wait = blocks && !has_answer;
+            result = has_answer ? connection_take_result(connection) : EINPROGRESS;
+            if (!has_answer)
+                connection_leave(connection);
+        }
         lock_leave();
     }
     if (must_wait)
-        result = connection_finish_connect(
-            connecting->fd, stopwatch_started_ns(connecting->request.stopwatch), &program_mask);
+        result = connection_finish_connect(fd, stopwatch_started_ns(connecting->request.stopwatch),
+                                           &program_mask);
     signals_release(&program_mask);
     return result;
 }
@@ -149,9 +108,18 @@ __attribute__((noinline)) static int dial(const struct connecting *connecting, i
 static void note_success(const struct connecting *connecting, int error)
 {
     if (slow_path_sees_successes())
-        dial(connecting, error);
+        dial(connecting, &error);
     else
         call_count_plain_success(&connecting->destination, connecting->request.stopwatch);
+}
+
+static void keep_peer(const struct connecting *connecting, enum watch watch)
+{
+    struct descriptor *descriptor = descriptor_claim(connecting->fd);
+    if (!descriptor || descriptor_is_watched(descriptor))
+        return;
+    descriptor->peer = connecting->peer;
+    descriptor_set_idle_watch(descriptor, watch);
 }
 
 /* On loopback the outcome is there already, and some programs act before they wait. */
@@ -160,11 +128,12 @@ static void look_once(const struct connecting *connecting)
     enum socket_state state = socket_state(connecting->fd);
     if (state == SOCKET_CONNECTED) {
         note_success(connecting, EINPROGRESS);
-        descriptor_set_idle_watch(descriptor_claim(connecting->fd), WATCH_CONNECTED_LATE);
+        keep_peer(connecting, WATCH_CONNECTED_LATE);
     } else if (state == SOCKET_CONNECTING && !slow_path_sees_successes())
-        first_attempt_begin(connecting->fd, &connecting->request, &connecting->destination);
+        first_attempt_begin(connecting->fd, &connecting->peer, &connecting->request,
+                            &connecting->destination);
     else if (state != SOCKET_NOT_TCP)
-        dial(connecting, EINPROGRESS);
+        dial(connecting, &(int){EINPROGRESS});
 }
 
 static bool is_stream(int fd, const struct descriptor *descriptor)
@@ -179,9 +148,11 @@ static void note_connected(const struct connecting *connecting)
     struct descriptor *descriptor = descriptor_claim(connecting->fd);
     bool is_confirmation = descriptor_watch(descriptor) == WATCH_CONNECTED_LATE;
     if (!is_confirmation && connecting->destination.has_address &&
-        is_stream(connecting->fd, descriptor))
+        is_stream(connecting->fd, descriptor)) {
+        note_connect(connecting);
         note_success(connecting, 0);
-    descriptor_set_idle_watch(descriptor, WATCH_CONNECTED);
+    }
+    keep_peer(connecting, WATCH_CONNECTED);
 }
 
 /* These are about the arguments, or about an earlier connect: the address may not be readable. */
@@ -199,46 +170,52 @@ static int connect_plainly(struct connecting *connecting)
         return error;
     if (error == 0)
         note_connected(connecting);
-    else if (!connecting->destination.has_address)
+    if (error == 0 || !connecting->destination.has_address)
         return error;
-    else if (error == EINPROGRESS || error == EINTR)
+
+    bool goes_on = error == EINPROGRESS || error == EINTR;
+    if (!goes_on && socket_state(connecting->fd) != SOCKET_CLOSED)
+        return error;
+    note_connect(connecting);
+    if (goes_on)
         look_once(connecting);
-    else if (socket_state(connecting->fd) == SOCKET_CLOSED) {
-        int result = dial(connecting, error);
-        return result == NOT_DIALLING ? error : result;
-    }
-    return error;
+    int result = goes_on ? NOT_DIALLING : dial(connecting, &error);
+    return result == NOT_DIALLING ? error : result;
 }
 
 /*
- * Besides what the settings ask for, a socket that another thread already waits on needs care: that
- * thread would see a refusal before we did.
+ * Besides what the settings ask for, a socket that another thread already waits on needs a dial
+ * from the start: that thread would see a refusal before we did.
  */
 static int connect_on_slow_path(struct connecting *connecting)
 {
     const struct descriptor *descriptor = connecting->descriptor;
     bool is_waited_on = descriptor && descriptor->has_notes &&
                         epoll_waiters_of(descriptor) == WAITERS_OTHER_THREADS;
-    if ((!is_waited_on && !slow_path_may_apply(CALL_CONNECT)) || !read_destination(connecting))
+    if ((!is_waited_on && !slow_path_may_apply(CALL_CONNECT)) ||
+        !memory_is_readable(connecting->address, connecting->length) ||
+        !read_destination(connecting))
         return NOT_DIALLING;
+
     bool is_unix = connecting->destination.is_unix;
     if ((is_unix || !is_waited_on) && !slow_path_applies(&connecting->destination))
         return NOT_DIALLING;
     if (is_unix) {
-        int error = connect_unix(connecting->fd, connecting->address, connecting->length,
-                                 &connecting->destination);
-        if (error == 0)
-            descriptor_set_idle_watch(descriptor_claim(connecting->fd), WATCH_CONNECTED);
-        return error;
+        /* The dial also ends well when the server has only a full backlog, to be waited for. */
+        int result = dial(connecting, NULL);
+        return result == 0 && !socket_has_peer(connecting->fd) ? NOT_DIALLING : result;
     }
-    return socket_state(connecting->fd) == SOCKET_CLOSED ? dial(connecting, ATTEMPT_NOT_MADE)
-                                                         : NOT_DIALLING;
+    if (socket_state(connecting->fd) != SOCKET_CLOSED)
+        return NOT_DIALLING;
+    note_connect(connecting);
+    return dial(connecting, NULL);
 }
 
 static int connect_again(const struct connecting *connecting)
 {
     sa_family_t family;
-    if (!connecting->address || connecting->length < sizeof family)
+    if (connecting->length < sizeof family ||
+        !memory_is_readable(connecting->address, connecting->length))
         return connect_once(connecting);
     memcpy(&family, (const void *)connecting->address, sizeof family);
     if (family != AF_UNSPEC)
@@ -255,9 +232,11 @@ int connect_with_retries(int fd, const struct sockaddr *address, socklen_t lengt
     connecting.fd = fd;
     connecting.address = address;
     connecting.length = length;
+    connecting.peer = (union inet_sockaddr){.in6 = {0}};
     connecting.descriptor = descriptor_find(fd);
-    connecting.request =
-        (struct connect_request){.stopwatch = stopwatch_start(), .name_hint = known_names_hint};
+    connecting.request = (struct connect_request){.stopwatch = stopwatch_start(),
+                                                  .name_hint = known_names_hint,
+                                                  .thread = (uintptr_t)&known_names_hint};
     int error =
         descriptor_is_watched(connecting.descriptor) ? connect_again(&connecting) : NOT_DIALLING;
     if (error == NOT_DIALLING && connecting.descriptor && connecting.descriptor->has_notes)

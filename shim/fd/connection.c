@@ -8,48 +8,63 @@
 #include "shim/fd/relookup.h"
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
-#include "shim/os/socket.h"
 
 #include <errno.h>
 #include <string.h>
 
-void first_attempt_begin(int fd, const struct connect_request *request,
+/* Our duplicate during a visit, or -1. A child that is forked just then closes it too. */
+static _Atomic int borrowed_fd = -1;
+static _Atomic uint64_t borrowed_identity;
+
+static void note_highest(int fd)
+{
+    int highest = atomic_load_explicit(&descriptors_highest_watched, memory_order_relaxed);
+    while (fd > highest &&
+           !atomic_compare_exchange_weak(&descriptors_highest_watched, &highest, fd))
+        continue;
+}
+
+void first_attempt_begin(int fd, const union inet_sockaddr *peer,
+                         const struct connect_request *request,
                          const struct destination *destination)
 {
     struct descriptor *descriptor = descriptor_claim(fd);
     enum watch watch = descriptor_watch(descriptor);
     if (!descriptor || watch >= WATCH_FIRST_ATTEMPT)
         return;
+
     struct count_row *row = counts_row_for(&statistics, destination);
     row->plain_unfinished++;
+    descriptor->peer = *peer;
     descriptor->request = *request;
     atomic_store_explicit(&descriptor->generation, process.generation, memory_order_relaxed);
     atomic_store_explicit(&descriptor->identity, socket_identity(fd), memory_order_relaxed);
     atomic_store_explicit(&descriptor->row, row, memory_order_relaxed);
     atomic_store_explicit(&descriptor->health_key, destination_key(destination),
                           memory_order_relaxed);
+    note_highest(fd);
     if (descriptor_change_watch(descriptor, watch, WATCH_FIRST_ATTEMPT))
         epoll_index_add(fd, descriptor);
 }
 
-/* A forked child leaves the counting to its parent. */
-static struct count_row *own_row(const struct descriptor *descriptor)
+/* Returns false if another thread was quicker. A forked child leaves the counting to its parent. */
+static bool end_first_attempt(struct descriptor *descriptor, enum watch next)
 {
-    return descriptor->generation == process.generation ? descriptor->row : NULL;
+    /* Read first: once it is no longer watched, another connect may take the entry. */
+    struct count_row *row = descriptor->generation == process.generation ? descriptor->row : NULL;
+    uint64_t health_key = descriptor->health_key;
+    if (!descriptor_change_watch(descriptor, WATCH_FIRST_ATTEMPT, next))
+        return false;
+    if (row)
+        row->plain_unfinished--;
+    if (row && next == WATCH_CONNECTED_LATE)
+        call_note_plain_success(row, health_key);
+    return true;
 }
 
 bool first_attempt_succeeded(struct descriptor *descriptor)
 {
-    /* Read first: once it is no longer watched, another connect may take the entry. */
-    struct count_row *row = own_row(descriptor);
-    uint64_t health_key = descriptor->health_key;
-    if (!descriptor_change_watch(descriptor, WATCH_FIRST_ATTEMPT, WATCH_CONNECTED_LATE))
-        return false;
-    if (row) {
-        row->plain_unfinished--;
-        call_note_plain_success(row, health_key);
-    }
-    return true;
+    return end_first_attempt(descriptor, WATCH_CONNECTED_LATE);
 }
 
 /* It stays among the row's unfinished calls, which is how it is reported. */
@@ -58,119 +73,44 @@ bool first_attempt_abandoned(struct descriptor *descriptor)
     return descriptor_change_watch(descriptor, WATCH_FIRST_ATTEMPT, WATCH_NONE);
 }
 
-/* Makes it WATCH_DIALLING, and leaves the counting to its dial. */
-static bool first_attempt_hand_over(struct descriptor *descriptor)
+/* Walks the ring of a socket's descriptors, from `first` to NULL. */
+static struct descriptor *alias_after(const struct descriptor *alias,
+                                      const struct descriptor *first)
 {
-    struct count_row *row = own_row(descriptor);
-    if (!descriptor_change_watch(descriptor, WATCH_FIRST_ATTEMPT, WATCH_DIALLING))
+    return alias->next_alias == first->fd ? NULL : descriptor_find(alias->next_alias);
+}
+
+static bool fire_timer(struct timer *timer, int64_t now_ns, const sigset_t *program_mask)
+{
+    struct descriptor *connection =
+        (struct descriptor *)((char *)timer - offsetof(struct descriptor, timer));
+    if (dial_postpone(connection->dial, now_ns)) {
+        timer_set(timer, dial_status(connection->dial).wake_ns);
         return false;
-    if (row)
-        row->plain_unfinished--;
+    }
+    /* A lookup lets go of the lock, so the timer stays due and we come back to it. */
+    if (relookup_if_due(connection->dial, now_ns, program_mask) ||
+        !connection_visit(connection->fd, (struct visit){.is_uninvited = true}))
+        return true;
+    uint32_t disturbances = descriptor_disturbances;
+    connection_advance(connection);
+    connection_leave(connection);
+    if (descriptor_watch(connection) == WATCH_DIALLING)
+        connection->timer_caused_events |= descriptor_was_disturbed_since(connection, disturbances);
     return true;
 }
 
-enum {
-    RECORDS_IN_A_SLAB = 128
-};
-
-struct slab {
-    struct slab *next;
-    size_t used;
-    struct connection records[RECORDS_IN_A_SLAB];
-};
-
-static struct slab *slabs;
-static struct connection *free_records;
-static _Atomic unsigned taken;
-
-static struct connection *carve(void)
+static void attach(struct descriptor *descriptor, int fd, struct dial *dial, uint64_t identity)
 {
-    if (!slabs || slabs->used == RECORDS_IN_A_SLAB) {
-        struct slab *slab = kernel_allocate(sizeof *slab);
-        if (!slab)
-            return NULL;
-        slab->next = slabs;
-        slabs = slab;
-    }
-    return &slabs->records[slabs->used++];
-}
-
-/* Zeroed. NULL without memory. */
-static struct connection *connection_pool_take(void)
-{
-    struct connection *connection = free_records ? free_records : carve();
-    if (!connection)
-        return NULL;
-    free_records = connection->next_free;
-    memset(connection, 0, sizeof *connection);
-    taken++;
-    return connection;
-}
-
-static void connection_pool_give(struct connection *connection)
-{
-    connection->identity = 0;
-    connection->next_free = free_records;
-    free_records = connection;
-    taken--;
-}
-
-/* `visit` may give its record back. */
-static void connection_pool_each(void (*visit)(struct connection *connection))
-{
-    for (struct slab *slab = slabs; slab; slab = slab->next)
-        for (size_t i = 0; i < slab->used; i++)
-            if (slab->records[i].identity != 0)
-                visit(&slab->records[i]);
-}
-
-bool connections_exist(void)
-{
-    return taken > 0;
-}
-
-/* Another thread may have been in the middle of a change, so the parent's slabs are left alone. */
-static void connection_pool_reset_after_fork(void)
-{
-    slabs = NULL;
-    free_records = NULL;
-    taken = 0;
-}
-
-/* Our duplicate during a visit, or -1. A child that is forked just then closes it too. */
-static _Atomic int borrowed_fd = -1;
-static _Atomic uint64_t borrowed_identity;
-
-static struct descriptor *first_alias_of(const struct connection *connection)
-{
-    return descriptor_find(connection->first_alias);
-}
-
-static struct descriptor *alias_after(const struct descriptor *alias)
-{
-    return descriptor_find(alias->next_alias);
-}
-
-static void link_alias(struct connection *connection, int fd, struct descriptor *descriptor)
-{
-    descriptor->connection = connection;
-    descriptor->is_awaited = false;
-    descriptor->identity = connection->identity;
+    descriptor->dial = dial;
+    descriptor->timer = (struct timer){.fire = fire_timer, .group = timer_group_of_this_thread()};
+    descriptor->fd = descriptor->next_alias = fd;
+    descriptor->identity = identity;
     descriptor->generation = process.generation;
-    descriptor->next_alias = connection->first_alias;
-    connection->first_alias = fd;
-}
-
-static struct connection *new_record(int fd, struct descriptor *descriptor, uint64_t identity)
-{
-    struct connection *connection = connection_pool_take();
-    if (!connection)
-        return NULL;
-    connection->identity = identity;
-    connection->first_alias = -1;
-    connection->dial.fd = fd;
-    link_alias(connection, fd, descriptor);
-    return connection;
+    descriptor->awaited_by_plus_one = 0;
+    descriptor->waiter_may_miss_timer = true;
+    descriptor->timer_caused_events = false;
+    note_highest(fd);
 }
 
 static int connect_for_real(int fd, const struct sockaddr *address, socklen_t length)
@@ -178,39 +118,46 @@ static int connect_for_real(int fd, const struct sockaddr *address, socklen_t le
     return REAL(connect)(fd, address, length);
 }
 
-static void describe_call(struct dial *dial, const struct connect_request *request, bool may_fail)
+static struct dial *new_dial(struct dial_request wanted, const struct connect_request *request)
 {
-    struct retry *retry = &dial->call.retry;
-    dial->peer = request->peer;
-    dial->tuning = request->tuning;
-    dial->connect_by = connect_for_real;
-    retry->started_ns = stopwatch_started_ns(request->stopwatch);
-    destination_init(&retry->destination, CALL_CONNECT);
-    destination_set_sockaddr(&retry->destination, &request->peer.any, sizeof request->peer);
-    if (may_fail)
-        retry->circumstances.has_next_address =
-            known_names_recall_with_next(&retry->destination, request->name_hint);
-    else
-        known_names_recall(&retry->destination, request->name_hint);
+    wanted.tuning = request->tuning;
+    wanted.connect_by = connect_for_real;
+    struct dial *dial = dial_new(&wanted);
+    if (!dial)
+        return NULL;
+    struct call *call = dial_call(dial);
+    call->retry.started_ns = stopwatch_started_ns(request->stopwatch);
+    call->name_hint = request->name_hint;
+    call->thread = request->thread;
+    known_names_recall(&call->retry.destination, request->name_hint);
+    return dial;
 }
 
-struct connection *connection_create(int fd, const struct connect_request *request, bool may_fail)
+struct descriptor *connection_create(struct dial_request wanted,
+                                     const struct connect_request *request)
 {
+    int fd = wanted.fd;
     struct descriptor *descriptor = descriptor_claim(fd);
     enum watch watch = descriptor_watch(descriptor);
     uint64_t identity = socket_identity(fd);
-    if (!descriptor || watch >= WATCH_FIRST_ATTEMPT || identity == 0 || !socket_is_plain_tcp(fd) ||
-        !descriptor_change_watch(descriptor, watch, WATCH_DIALLING))
+    struct dial *dial = descriptor && watch < WATCH_FIRST_ATTEMPT && identity != 0
+                            ? new_dial(wanted, request)
+                            : NULL;
+    if (!dial)
         return NULL;
-    struct connection *connection = new_record(fd, descriptor, identity);
-    if (!connection) {
-        descriptor_change_watch(descriptor, WATCH_DIALLING, WATCH_NONE);
+    bool is_unix = dial_call(dial)->retry.destination.is_unix;
+    if (!(is_unix ? socket_is_unix_stream(fd) : socket_is_plain_tcp(fd)) ||
+        !descriptor_change_watch(descriptor, watch, WATCH_DIALLING)) {
+        dial_free(dial);
         return NULL;
     }
-    describe_call(&connection->dial, request, may_fail);
-    connection->waiter_may_miss_timer = true;
+    memset(&descriptor->peer, 0, sizeof descriptor->peer);
+    if (!is_unix)
+        memcpy(&descriptor->peer, (const void *)wanted.peer,
+               (size_t)smaller(wanted.length, sizeof descriptor->peer));
+    attach(descriptor, fd, dial, identity);
     epoll_index_add(fd, descriptor);
-    return connection;
+    return descriptor;
 }
 
 /*
@@ -218,8 +165,9 @@ struct connection *connection_create(int fd, const struct connect_request *reque
  * a duplicate. It is checked before as well as after: closing a duplicate of the wrong file would
  * drop the host's locks on it.
  */
-static bool take_hold(struct connection *connection, int fd, bool is_uninvited)
+static bool take_hold(struct descriptor *connection, bool is_uninvited)
 {
+    int fd = connection->fd;
     int duplicate = is_uninvited ? kernel_fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
     if (duplicate >= 0 && socket_identity(duplicate) != connection->identity) {
         kernel_close(duplicate);
@@ -227,109 +175,114 @@ static bool take_hold(struct connection *connection, int fd, bool is_uninvited)
     }
     borrowed_identity = connection->identity;
     borrowed_fd = duplicate;
-    connection->dial.fd = duplicate >= 0 ? duplicate : fd;
+    dial_use_descriptor(connection->dial, duplicate >= 0 ? duplicate : fd);
     return true;
 }
 
-static void let_go(struct connection *connection)
+/* Tells the other threads what the visit has done, and lets go of the socket. */
+static void publish(struct descriptor *connection)
 {
+    struct dial *dial = connection->dial;
+    bool was_disturbed = dial_take_disturbance(dial);
+    for (struct descriptor *alias = connection; alias; alias = alias_after(alias, connection)) {
+        alias->last_error = dial_call(dial)->retry.error;
+        if (was_disturbed)
+            descriptor_mark_disturbed(alias);
+    }
     int duplicate = atomic_exchange(&borrowed_fd, -1);
     if (duplicate >= 0)
         kernel_close(duplicate);
-    connection->dial.fd = -1;
+    dial_use_descriptor(dial, -1);
 }
 
-static void publish(struct connection *connection)
+static void detach(struct descriptor *alias, enum watch watch)
 {
-    for (struct descriptor *alias = first_alias_of(connection); alias; alias = alias_after(alias)) {
-        alias->last_error = connection->dial.call.retry.error;
-        if (connection->dial.was_disturbed)
-            descriptor_mark_disturbed(alias);
-    }
-    connection->dial.was_disturbed = false;
+    timer_set(&alias->timer, UNLIMITED);
+    descriptor_change_watch(alias, WATCH_DIALLING, watch);
 }
 
-/* The mark comes before the watch ends: a waiter must find one or the other. */
-static void release(struct connection *connection, enum watch watch)
+/* The mark of a disturbance comes before the watch ends: a waiter must find one or the other. */
+static void release(struct descriptor *connection, enum watch watch)
 {
     publish(connection);
-    for (struct descriptor *alias = first_alias_of(connection); alias; alias = alias_after(alias))
-        descriptor_change_watch(alias, WATCH_DIALLING, watch);
-    timer_set(&connection->timer, UNLIMITED);
-    let_go(connection);
-    connection_pool_give(connection);
+    dial_free(connection->dial);
+    while (connection->next_alias != connection->fd) {
+        struct descriptor *alias = descriptor_find(connection->next_alias);
+        connection->next_alias = alias->next_alias;
+        detach(alias, watch);
+    }
+    detach(connection, watch);
 }
 
-void connection_end(struct connection *connection)
+void connection_end(struct descriptor *connection)
 {
-    if (!connection->is_inherited)
-        dial_abandon(&connection->dial, clock_now_ns());
+    dial_abandon(connection->dial, clock_now_ns());
     release(connection, WATCH_NONE);
 }
 
-/* Returns whether another descriptor is left. */
-static bool unlink_alias(struct connection *connection, int fd)
+void connection_add_alias(struct descriptor *connection, int fd)
 {
-    struct descriptor *descriptor = descriptor_find(fd);
-    int *link = &connection->first_alias;
-    while (*link != fd)
-        link = &descriptor_find(*link)->next_alias;
-    *link = descriptor->next_alias;
-    descriptor_change_watch(descriptor, WATCH_DIALLING, WATCH_NONE);
-    return connection->first_alias >= 0;
+    struct descriptor *alias = descriptor_claim(fd);
+    enum watch watch = descriptor_watch(alias);
+    if (!alias || watch >= WATCH_FIRST_ATTEMPT ||
+        !descriptor_change_watch(alias, watch, WATCH_DIALLING))
+        return;
+    attach(alias, fd, connection->dial, connection->identity);
+    alias->peer = connection->peer;
+    alias->next_alias = connection->next_alias;
+    connection->next_alias = fd;
 }
 
-/* The number belongs to something else now, so nothing may be done to it. */
-static void drop_vanished_alias(struct connection *connection, int fd)
+void connection_remove_alias(struct descriptor *connection)
 {
-    connection->dial.fd = -1;
-    if (!unlink_alias(connection, fd))
+    if (connection->next_alias == connection->fd) {
         connection_end(connection);
+        return;
+    }
+    struct descriptor *before = connection;
+    while (before->next_alias != connection->fd)
+        before = descriptor_find(before->next_alias);
+    before->next_alias = connection->next_alias;
+    before->timer_caused_events |= connection->timer_caused_events;
+    detach(connection, WATCH_NONE);
+    publish(before);
 }
 
-static void adopt_first_attempt(struct connection *connection, const struct descriptor *descriptor,
-                                struct visit visit)
-{
-    struct dial *dial = &connection->dial;
-    enum socket_state state = socket_state(dial->fd);
-    int error = state == SOCKET_CLOSED ? visit.consumed_error : 0;
-    describe_call(dial, &descriptor->request, state != SOCKET_CONNECTED);
-    dial->first_failure_stands = error != 0 && visit.error_stands;
-    dial_adopt(dial, error != 0 ? error : EINPROGRESS, clock_now_ns());
-    connection->waiter_may_miss_timer = true;
-}
-
-/* Gives a record to a first attempt, or to a socket that was connecting when our parent forked. */
-static struct connection *take_over(int fd, struct descriptor *descriptor, struct visit visit)
+/* Gives a dial to a first attempt, or to a socket that was connecting when our parent forked. */
+static struct descriptor *take_over(int fd, struct descriptor *descriptor, struct visit visit)
 {
     bool is_inherited = descriptor->generation != process.generation;
     bool is_first = descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT;
-    uint64_t identity = descriptor->identity;
-    bool is_sound = socket_identity(fd) == identity && socket_is_plain_tcp(fd);
+    bool is_sound = socket_identity(fd) == descriptor->identity && socket_is_plain_tcp(fd);
     if (is_first && !is_sound)
         first_attempt_abandoned(descriptor);
-    if (is_first && !(is_sound && first_attempt_hand_over(descriptor)))
+    if (is_first && !(is_sound && end_first_attempt(descriptor, WATCH_DIALLING)))
         return NULL;
-    struct connection *connection = is_sound ? new_record(fd, descriptor, identity) : NULL;
-    if (!connection) {
+
+    int error = socket_state(fd) != SOCKET_CONNECTED ? visit.consumed_error : 0;
+    struct dial_request wanted = {
+        .peer = &descriptor->peer.any,
+        .length = inet_sockaddr_length(&descriptor->peer),
+        .caller = error != 0 && visit.error_stands ? CALLER_SAW_FAILURE : CALLER_AWAY,
+    };
+    struct dial *dial = is_sound ? new_dial(wanted, &descriptor->request) : NULL;
+    if (!dial) {
         descriptor_change_watch(descriptor, WATCH_DIALLING, WATCH_NONE);
         return NULL;
     }
-    connection->is_inherited = is_inherited;
-    connection->dial.wake_ns = UNLIMITED;
-    if (!take_hold(connection, fd, visit.is_uninvited)) {
-        release(connection, WATCH_NONE);
+    attach(descriptor, fd, dial, descriptor->identity);
+    if (!take_hold(descriptor, visit.is_uninvited)) {
+        release(descriptor, WATCH_NONE);
         return NULL;
     }
     if (is_inherited)
-        connection->dial.call.retry.error =
-            is_first ? visit.consumed_error : descriptor->last_error;
+        dial_look_on(dial, is_first ? error : descriptor->last_error);
     else
-        adopt_first_attempt(connection, descriptor, visit);
-    return connection;
+        dial_adopt(dial, error != 0 ? error : EINPROGRESS, clock_now_ns());
+    return descriptor;
 }
 
-struct connection *connection_visit(int fd, struct visit visit)
+struct descriptor *connection_visit(int fd, struct visit visit)
 {
     struct descriptor *descriptor = descriptor_find(fd);
     enum watch watch = descriptor_watch(descriptor);
@@ -337,121 +290,86 @@ struct connection *connection_visit(int fd, struct visit visit)
         return NULL;
     if (watch == WATCH_FIRST_ATTEMPT || descriptor->generation != process.generation)
         return take_over(fd, descriptor, visit);
-    struct connection *connection = descriptor->connection;
-    if (socket_identity(fd) == connection->identity &&
-        take_hold(connection, fd, visit.is_uninvited))
-        return connection;
-    drop_vanished_alias(connection, fd);
+    if (socket_identity(fd) == descriptor->identity && take_hold(descriptor, visit.is_uninvited))
+        return descriptor;
+    /* The number belongs to something else now, and the dial has no descriptor to touch. */
+    connection_remove_alias(descriptor);
     return NULL;
 }
 
-/* Whatever the parent does next, a failure that the child can see is the child's outcome. */
-static void watch_inherited(struct dial *dial)
+void connection_advance(struct descriptor *connection)
 {
-    enum socket_state state = socket_state(dial->fd);
-    if (dial->phase == DIAL_CONNECTING && state != SOCKET_CONNECTING)
-        dial->phase = state == SOCKET_CONNECTED ? DIAL_CONNECTED : DIAL_FAILED;
-    dial->was_disturbed = dial->phase != DIAL_FAILED;
+    relookup_apply(connection->dial);
+    dial_advance(connection->dial, clock_now_ns());
 }
 
-void connection_advance(struct connection *connection)
+bool connection_may_have_misled(const struct descriptor *connection)
 {
-    if (connection->is_inherited) {
-        watch_inherited(&connection->dial);
-        return;
-    }
-    relookup_apply(&connection->dial);
-    dial_advance(&connection->dial, clock_now_ns());
-}
-
-static enum epoll_waiters epoll_waiters(const struct connection *connection)
-{
-    int64_t most = WAITERS_NONE;
-    for (struct descriptor *alias = first_alias_of(connection); alias; alias = alias_after(alias))
-        most = larger(most, epoll_waiters_of(alias));
-    return (enum epoll_waiters)most;
-}
-
-bool connection_may_have_misled(const struct connection *connection)
-{
-    for (struct descriptor *alias = first_alias_of(connection); alias; alias = alias_after(alias))
-        if (alias->is_awaited)
+    bool had_events = false;
+    for (const struct descriptor *alias = connection; alias;
+         alias = alias_after(alias, connection)) {
+        if (alias->awaited_by_plus_one != 0 || epoll_waiters_of(alias) != WAITERS_NONE)
             return false;
-    return connection->timer_caused_events && epoll_waiters(connection) == WAITERS_NONE;
+        had_events |= alias->timer_caused_events;
+    }
+    return had_events;
 }
 
-static void alert_sleeping_waiter(struct connection *connection)
+void connection_leave(struct descriptor *connection)
 {
-    bool may_be_asleep = epoll_waiters(connection) == WAITERS_OTHER_THREADS;
-    connection->waiter_may_miss_timer = may_be_asleep;
-    if (!may_be_asleep)
-        return;
-    dial_wake_waiters(&connection->dial);
-    dial_set_backstop(&connection->dial);
-}
-
-void connection_leave(struct connection *connection)
-{
-    struct dial *dial = &connection->dial;
-    if (dial->phase == DIAL_CONNECTED) {
+    struct dial_status status = dial_status(connection->dial);
+    if (status.outcome == DIAL_CONNECTED) {
         release(connection, WATCH_CONNECTED_LATE);
         return;
     }
-    timer_set(&connection->timer, dial->is_held ? UNLIMITED : dial->wake_ns);
-    if (connection->waiter_may_miss_timer && !dial->is_held && dial->wake_ns != UNLIMITED)
-        alert_sleeping_waiter(connection);
+    int64_t wake_ns = status.is_held ? UNLIMITED : status.wake_ns;
+    for (struct descriptor *alias = connection; alias; alias = alias_after(alias, connection)) {
+        int set_plus_one = alias->registrations[0].set_plus_one;
+        if (set_plus_one != 0)
+            alias->timer.group = timer_group_of_epoll_set((unsigned)set_plus_one - 1);
+        else if (alias->awaited_by_plus_one != 0)
+            alias->timer.group = alias->awaited_by_plus_one - 1;
+        timer_set(&alias->timer, wake_ns);
+        if (alias->waiter_may_miss_timer && wake_ns != UNLIMITED) {
+            alias->waiter_may_miss_timer = epoll_waiters_of(alias) == WAITERS_OTHER_THREADS;
+            if (alias->waiter_may_miss_timer)
+                dial_wake_waiters(connection->dial);
+        }
+    }
     publish(connection);
-    let_go(connection);
 }
 
-int connection_take_error(struct connection *connection)
+int connection_take_error(struct descriptor *connection)
 {
-    int error = dial_take_error(&connection->dial, clock_now_ns());
+    int error = dial_take_error(connection->dial, clock_now_ns());
     connection_end(connection);
     return error;
 }
 
-int connection_take_result(struct connection *connection)
+int connection_take_result(struct descriptor *connection)
 {
-    int result = dial_take_result(&connection->dial, clock_now_ns());
-    release(connection, connection->dial.phase == DIAL_CONNECTED ? WATCH_CONNECTED : WATCH_NONE);
+    bool is_connected = dial_status(connection->dial).outcome == DIAL_CONNECTED;
+    int result = dial_take_result(connection->dial, clock_now_ns());
+    release(connection, is_connected ? WATCH_CONNECTED : WATCH_NONE);
     return result;
 }
 
-void connection_add_alias(struct connection *connection, int fd)
+void connections_abandon_all(void)
 {
-    struct descriptor *descriptor = descriptor_claim(fd);
-    enum watch watch = descriptor_watch(descriptor);
-    if (descriptor && watch < WATCH_FIRST_ATTEMPT &&
-        descriptor_change_watch(descriptor, watch, WATCH_DIALLING))
-        link_alias(connection, fd, descriptor);
+    for (int fd = 0; fd <= descriptors_highest_watched && dials_exist(); fd++) {
+        struct descriptor *descriptor = descriptor_find(fd);
+        if (descriptor_watch(descriptor) == WATCH_DIALLING &&
+            descriptor->generation == process.generation &&
+            connection_visit(fd, (struct visit){.is_uninvited = true}))
+            connection_end(descriptor);
+    }
 }
 
-void connection_remove_alias(struct connection *connection, int fd)
-{
-    if (unlink_alias(connection, fd))
-        connection_leave(connection);
-    else
-        connection_end(connection);
-}
-
-static void abandon(struct connection *connection)
-{
-    while (connection->identity != 0)
-        if (connection_visit(connection->first_alias, (struct visit){.is_uninvited = true}))
-            connection_end(connection);
-}
-
-void connection_abandon_all(void)
-{
-    connection_pool_each(abandon);
-}
-
-void connection_reset_after_fork(void)
+void connections_reset_after_fork(void)
 {
     int duplicate = atomic_exchange(&borrowed_fd, -1);
     if (duplicate >= 0 && socket_identity(duplicate) == borrowed_identity)
         kernel_close(duplicate);
     timers_reset_after_fork();
-    connection_pool_reset_after_fork();
+    dials_reset_after_fork();
 }

@@ -5,23 +5,26 @@
 #include "shim/fd/epoll_sets.h"
 #include "shim/fd/real.h"
 #include "shim/os/clock.h"
+#include "shim/os/kernel.h"
+#include "shim/os/parking.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 /* Returns with the lock held, unless it returns NULL. */
-static struct connection *enter(int fd, struct visit visit)
+static struct descriptor *enter(int fd, struct visit visit)
 {
     if (!lock_enter())
         return NULL;
-    struct connection *connection = connection_visit(fd, visit);
+    struct descriptor *connection = connection_visit(fd, visit);
     if (!connection)
         lock_leave();
     return connection;
 }
 
 /* Passes on the result of a real call that was made under the lock. */
-static int leave(struct connection *connection, int result, int error)
+static int leave(struct descriptor *connection, int result, int error)
 {
     connection_leave(connection);
     lock_leave();
@@ -30,23 +33,34 @@ static int leave(struct connection *connection, int result, int error)
     return result;
 }
 
-void connection_before_close(int fd)
+/* A vfork child shares our memory but not our descriptors, so the record is its parent's. */
+void connection_forget_known(int fd, struct descriptor *descriptor)
 {
-    struct connection *connection =
-        first_attempt_abandoned(descriptor_find(fd)) ? NULL : enter(fd, (struct visit){0});
-    if (!connection)
+    if (process_is_vfork_child())
         return;
-    connection_remove_alias(connection, fd);
-    lock_leave();
+    bool has_dial = descriptor_is_watched(descriptor) && !first_attempt_abandoned(descriptor);
+    if (has_dial && enter(fd, (struct visit){0})) {
+        connection_remove_alias(descriptor);
+        lock_leave();
+    }
+    /* A child of a raw clone could not take the lock. */
+    if (descriptor_is_watched(descriptor))
+        return;
+    descriptor_set_idle_watch(descriptor, WATCH_NONE);
+    /* Another thread's rearming must not land on the number's next owner. */
+    bool is_locked = descriptor->may_be_rearmed && lock_enter();
+    descriptor_clear_notes(descriptor);
+    if (is_locked)
+        lock_leave();
 }
 
 void connection_before_abort(int fd, enum abort how)
 {
-    struct connection *connection = enter(fd, (struct visit){0});
+    struct descriptor *connection = enter(fd, (struct visit){0});
     if (!connection)
         return;
     /* After a shutdown a failure stays to be read, as the kernel's does. */
-    if (how == ABORT_SHUTDOWN && dial_has_ended(&connection->dial))
+    if (how == ABORT_SHUTDOWN && dial_status(connection->dial).outcome != DIAL_UNDER_WAY)
         connection_leave(connection);
     else
         connection_end(connection);
@@ -55,11 +69,38 @@ void connection_before_abort(int fd, enum abort how)
 
 void connection_after_dup(int old_fd, int new_fd)
 {
-    struct connection *connection = enter(old_fd, (struct visit){0});
+    struct descriptor *connection = enter(old_fd, (struct visit){0});
     if (!connection)
         return;
     connection_add_alias(connection, new_fd);
     leave(connection, 0, 0);
+}
+
+void connection_hand_over(int fd)
+{
+    const struct descriptor *descriptor = descriptor_find(fd);
+    int saved_errno = errno;
+    if (!descriptor_is_watched(descriptor) || socket_identity(fd) != descriptor->identity) {
+        errno = saved_errno;
+        return;
+    }
+    bool is_dialling = descriptor_watch(descriptor) == WATCH_DIALLING;
+    struct descriptor *connection = is_dialling ? enter(fd, (struct visit){0}) : NULL;
+    if (connection)
+        dial_finish(connection->dial, REASON_SHARED_SOCKET, clock_now_ns());
+    socket_mark_shared(fd);
+    if (connection)
+        leave(connection, 0, 0);
+    errno = saved_errno;
+}
+
+void connections_before_exec(void)
+{
+    int saved_errno = errno;
+    for (int fd = 0; descriptors_are_watched() && fd <= descriptors_highest_watched; fd++)
+        if (descriptor_is_watched(descriptor_find(fd)) && kernel_fcntl(fd, F_GETFD, 0) == 0)
+            connection_hand_over(fd);
+    errno = saved_errno;
 }
 
 int connection_control_flags(int (*real)(int, int, ...), int fd, int command, void *argument)
@@ -74,17 +115,14 @@ int connection_control_flags(int (*real)(int, int, ...), int fd, int command, vo
 }
 
 /* 0 while the socket is connecting. It ends the visit. */
-static int error_for_reader(struct connection *connection)
+static int error_for_reader(struct descriptor *connection)
 {
-    if (connection->is_inherited)
-        connection_advance(connection);
-    else
-        dial_advance_for_reader(&connection->dial, connection_may_have_misled(connection),
-                                clock_now_ns());
-    if (connection->dial.phase == DIAL_FAILED)
+    dial_advance_for_reader(connection->dial, connection_may_have_misled(connection),
+                            clock_now_ns());
+    enum dial_outcome outcome = dial_status(connection->dial).outcome;
+    if (outcome == DIAL_FAILED)
         return connection_take_error(connection);
-    int error =
-        connection->dial.phase == DIAL_CONNECTED ? socket_take_error(connection->dial.fd) : 0;
+    int error = outcome == DIAL_CONNECTED ? socket_take_error(connection->fd) : 0;
     connection_leave(connection);
     return error;
 }
@@ -97,7 +135,7 @@ static int read_first_error(getsockopt_function *real, int fd, void *value, sock
     if (result == 0)
         memcpy(&error, value, *length);
     struct visit visit = {.consumed_error = error, .error_stands = true};
-    struct connection *connection = error != 0 ? enter(fd, visit) : NULL;
+    struct descriptor *connection = error != 0 ? enter(fd, visit) : NULL;
     if (connection) {
         error_for_reader(connection);
         lock_leave();
@@ -112,7 +150,7 @@ static int read_error(getsockopt_function *real, int fd, void *value, socklen_t 
     /* Another int option lets the kernel judge the arguments, and consumes nothing. */
     if (real(fd, SOL_SOCKET, SO_TYPE, value, length) != 0)
         return -1;
-    struct connection *connection = enter(fd, (struct visit){0});
+    struct descriptor *connection = enter(fd, (struct visit){0});
     if (!connection)
         return real(fd, SOL_SOCKET, SO_ERROR, value, length);
     int error = error_for_reader(connection);
@@ -121,10 +159,10 @@ static int read_error(getsockopt_function *real, int fd, void *value, socklen_t 
     return 0;
 }
 
-static struct connection *enter_if_pending(int fd)
+static struct descriptor *enter_if_dialling(int fd)
 {
-    bool is_pending = descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING;
-    return is_pending ? enter(fd, (struct visit){0}) : NULL;
+    bool is_dialling = descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING;
+    return is_dialling ? enter(fd, (struct visit){0}) : NULL;
 }
 
 int connection_getsockopt(getsockopt_function *real, int fd, int level, int name, void *value,
@@ -132,13 +170,13 @@ int connection_getsockopt(getsockopt_function *real, int fd, int level, int name
 {
     if (level == SOL_SOCKET && name == SO_ERROR)
         return read_error(real, fd, value, length);
-    struct connection *connection = parking_borrows(level, name) ? enter_if_pending(fd) : NULL;
+    struct descriptor *connection = parking_borrows(level, name) ? enter_if_dialling(fd) : NULL;
     if (!connection)
         return real(fd, level, name, value, length);
-    parking_lend_options(&connection->dial.parking, fd);
+    dial_lend_options(connection->dial);
     int result = real(fd, level, name, value, length);
     int error = errno;
-    parking_reclaim_options(&connection->dial.parking, fd);
+    dial_reclaim_options(connection->dial, NULL);
     return leave(connection, result, error);
 }
 
@@ -147,18 +185,16 @@ int connection_setsockopt(setsockopt_function *real, int fd, int level, int name
 {
     enum tuned_option tuned = tuning_option_for(level, name);
     bool matters = tuned != TUNED_OPTION_COUNT || parking_borrows(level, name);
-    struct connection *connection = matters ? enter_if_pending(fd) : NULL;
+    struct descriptor *connection = matters ? enter_if_dialling(fd) : NULL;
     if (!connection)
         return real(fd, level, name, value, length);
-    struct dial *dial = &connection->dial;
-    parking_lend_options(&dial->parking, fd);
+    struct tuning changes = {0};
+    dial_lend_options(connection->dial);
     int result = real(fd, level, name, value, length);
     int error = errno;
-    parking_reclaim_options(&dial->parking, fd);
     if (result == 0 && tuned != TUNED_OPTION_COUNT)
-        memcpy(&dial->tuning.options[tuned], value, sizeof(int));
-    if (dial->call.is_open)
-        dial_review_limit(dial);
+        memcpy(&changes.options[tuned], value, sizeof(int));
+    dial_reclaim_options(connection->dial, &changes);
     return leave(connection, result, error);
 }
 
@@ -178,7 +214,7 @@ static int change_registration(int epoll_fd, int operation, int fd, struct epoll
 
 int connection_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
-    struct connection *connection = enter_if_pending(fd);
+    struct descriptor *connection = enter_if_dialling(fd);
     int result = change_registration(epoll_fd, operation, fd, event);
     if (!connection)
         return result;

@@ -5,8 +5,16 @@
 
 #include <sys/epoll.h>
 
-/* Before the descriptor is closed or replaced. */
-void connection_before_close(int fd);
+void connection_forget_known(int fd, struct descriptor *descriptor);
+
+/* Before the descriptor is closed or replaced, and after its number is given out anew. */
+static inline void connection_forget(int fd)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (descriptor && (descriptor_watch(descriptor) != WATCH_NONE ||
+                       atomic_load_explicit(&descriptor->has_notes, memory_order_relaxed)))
+        connection_forget_known(fd, descriptor);
+}
 
 enum abort {
     ABORT_SHUTDOWN,
@@ -17,6 +25,14 @@ enum abort {
 void connection_before_abort(int fd, enum abort how);
 
 void connection_after_dup(int old_fd, int new_fd);
+
+/*
+ * Another process is about to get the socket, and would take a retry for an outcome. So the retries
+ * end. Any descriptor may be given, also in a fork or vfork child.
+ */
+void connection_hand_over(int fd);
+/* The same for each that an exec would leave open. */
+void connections_before_exec(void);
 
 /* F_GETFL or F_SETFL, kept clear of an attempt, which sets O_NONBLOCK while it runs. */
 int connection_control_flags(int (*real)(int, int, ...), int fd, int command, void *argument);

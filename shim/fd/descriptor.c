@@ -10,6 +10,7 @@ enum {
 
 struct descriptor descriptor_first_block[DESCRIPTORS_IN_A_BLOCK];
 _Atomic unsigned descriptors_watched;
+_Atomic int descriptors_highest_watched;
 _Atomic uint32_t descriptor_disturbances;
 
 static struct descriptor *_Atomic blocks[MAX_BLOCKS];
@@ -81,8 +82,9 @@ void descriptor_clear_notes(struct descriptor *descriptor)
     CLEAR(descriptor->is_stream);
     CLEAR(descriptor->is_corked);
     CLEAR(descriptor->is_bound_to_any_port);
+    CLEAR(descriptor->port_was_read);
     CLEAR(descriptor->is_known_set);
-    CLEAR(descriptor->original_plus_one);
+    CLEAR(descriptor->set_name);
     for (int i = 0; i < TUNED_OPTION_COUNT; i++)
         CLEAR(descriptor->chosen_options[i]);
     for (int i = 0; i < MAX_REGISTRATIONS; i++)

@@ -1,33 +1,37 @@
 /*
- * What we know about each descriptor. The table is read and written without a lock, and may be out
- * of date, since descriptors can vanish unseen: check `identity` before touching a socket.
+ * The one record of each descriptor, from socket to close. The table is read and written without a
+ * lock, and may be out of date, since descriptors can vanish unseen: check `identity` before
+ * touching a socket.
  */
 #pragma once
 
 #include "policy/counts.h"
+#include "shim/core/timers.h"
+#include "shim/fd/stream_state.h"
 #include "shim/os/socket.h"
 
 enum watch {
     WATCH_NONE,
     WATCH_CONNECTED,      /* we saw it connect, so a write on it is a send */
     WATCH_CONNECTED_LATE, /* after connect had returned, so a second connect is no new call */
-    WATCH_FIRST_ATTEMPT,  /* connecting, and nothing has failed: see first_attempt.h */
-    WATCH_DIALLING,       /* it has a dial: see pending.h */
+    WATCH_FIRST_ATTEMPT,  /* connecting, and nothing has failed: see connection.h */
+    WATCH_DIALLING,       /* it has a dial */
 };
 
 /* A socket's place in an epoll set. */
 struct registration {
     _Atomic int set_plus_one;
     _Atomic uint32_t events;
+    _Atomic uint32_t altered;
     _Atomic uint64_t data;
 };
 
 /* What connect knew, kept in case the first attempt fails. */
 struct connect_request {
-    union inet_sockaddr peer;
     struct tuning tuning;
     int64_t stopwatch;
     uint64_t name_hint;
+    uintptr_t thread;
 };
 
 enum {
@@ -36,17 +40,21 @@ enum {
 
 struct descriptor {
     _Atomic uint8_t watch;
-    _Atomic bool is_awaited; /* one of our waits has named it since it became pending */
-    _Atomic bool has_notes;  /* any field from here to the registrations is set */
-    _Atomic bool is_stream;  /* we saw it made as a stream socket */
+    _Atomic bool has_notes; /* any field from here to the registrations is set */
+    _Atomic bool is_stream; /* we saw it made as a stream socket */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
-    _Atomic bool is_known_set;     /* an epoll set that the program fills through epoll_ctl */
-    _Atomic bool may_be_rearmed;   /* it has been disturbed since it was opened */
-    _Atomic int original_plus_one; /* the descriptor that this one is a copy of */
+    _Atomic bool port_was_read;  /* so the program may depend on it */
+    _Atomic bool is_known_set;   /* an epoll set that the program fills through epoll_ctl */
+    _Atomic bool may_be_rearmed; /* it has been disturbed since it was opened */
+    _Atomic int set_name;        /* of an epoll set, which its copies share */
     _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct registration registrations[MAX_REGISTRATIONS];
     _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
+
+    union inet_sockaddr peer; /* good unless WATCH_NONE; of family 0 for a unix socket */
+
+    struct stream stream;
 
     /* Good while it is watched. */
     _Atomic unsigned generation;
@@ -55,10 +63,15 @@ struct descriptor {
     _Atomic uint64_t health_key;
     struct connect_request request;
 
-    /* Good while it is connection, under the lock. */
-    struct connection *connection;
-    int next_alias; /* another descriptor of the same socket, or -1 */
-    int last_error; /* for a forked child, which has no use of `pending` */
+    /* Good while it is dialling, under the lock. */
+    struct dial *dial;
+    struct timer timer;
+    int fd;
+    int next_alias; /* the descriptors of one socket share its dial, and form a ring */
+    int last_error; /* for a forked child, which has no use of `dial` */
+    _Atomic unsigned awaited_by_plus_one; /* the timer group of the last of our waits to name it */
+    bool waiter_may_miss_timer;           /* it may be asleep in epoll since before there was one */
+    bool timer_caused_events;
 };
 
 enum {
@@ -67,6 +80,8 @@ enum {
 
 extern struct descriptor descriptor_first_block[DESCRIPTORS_IN_A_BLOCK];
 extern _Atomic unsigned descriptors_watched;
+/* No higher number has ever been watched. */
+extern _Atomic int descriptors_highest_watched;
 
 /* Counts the times that we made a socket give events which the program must not see. */
 extern _Atomic uint32_t descriptor_disturbances;

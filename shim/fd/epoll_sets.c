@@ -26,7 +26,7 @@ void epoll_set_note_copy(int old_fd, int new_fd)
     struct descriptor *copy = descriptor_claim(new_fd);
     if (!copy)
         return;
-    copy->original_plus_one = epoll_set_of(old_fd) + 1;
+    copy->set_name = epoll_set_of(old_fd) + 1;
     copy->has_notes = true;
 }
 

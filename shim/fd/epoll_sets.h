@@ -14,7 +14,7 @@ static inline int epoll_set_of(int epoll_fd)
 {
     const struct descriptor *descriptor = descriptor_find(epoll_fd);
     int original_plus_one =
-        descriptor ? atomic_load_explicit(&descriptor->original_plus_one, memory_order_relaxed) : 0;
+        descriptor ? atomic_load_explicit(&descriptor->set_name, memory_order_relaxed) : 0;
     return original_plus_one != 0 ? original_plus_one - 1 : epoll_fd;
 }
 

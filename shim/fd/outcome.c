@@ -5,22 +5,18 @@
 #include "shim/fd/real.h"
 #include "shim/fd/relookup.h"
 #include "shim/os/clock.h"
+#include "shim/os/kernel.h"
 #include "shim/os/signals.h"
-#include "shim/wait/wait.h"
 
 #include <errno.h>
 
 /* A sleeper notices within this time that another thread has closed its socket or shut it down. */
 #define LONGEST_SLEEP_NS (50 * MILLISECOND)
 
-/* The sleep that knows about signals cannot watch a socket, so a handshake is looked at in steps.
- */
-#define SHORTEST_HANDSHAKE_STEP_NS (50 * MICROSECOND)
-#define LONGEST_HANDSHAKE_STEP_NS (10 * MILLISECOND)
-
 struct waiter {
     int fd;
     bool is_connect;
+    int64_t timeout_ns;
     int64_t limit_ns;             /* SO_SNDTIMEO or SO_RCVTIMEO; 0 if it may not wait at all */
     int error_at_limit;           /* EAGAIN and the like */
     const sigset_t *program_mask; /* NULL if it may not wait at all */
@@ -29,6 +25,7 @@ struct waiter {
     uint64_t identity;
     int last_error;
     bool follows_name;
+    short events;
     int64_t wake_ns;
     int result;
 };
@@ -43,74 +40,69 @@ static int result_without_record(const struct waiter *waiter)
     return is_connected ? 0 : waiter->last_error != 0 ? waiter->last_error : ECONNABORTED;
 }
 
-/* Ends the visit. An inherited socket is never disconnected: its parent may yet connect it. */
-static int take_outcome(struct connection *connection, bool is_connect)
-{
-    if (is_connect && !connection->is_inherited)
-        return connection_take_result(connection);
-    if (connection->dial.phase == DIAL_FAILED)
-        return connection_take_error(connection);
-    connection_leave(connection);
-    return NOT_DIALLING;
-}
-
-static int64_t next_look_ns(const struct dial *dial, int64_t now_ns)
-{
-    int64_t step_ns = LONGEST_SLEEP_NS;
-    if (dial->phase == DIAL_CONNECTING)
-        step_ns =
-            smaller(larger((now_ns - dial->attempt_began_ns) / 16, SHORTEST_HANDSHAKE_STEP_NS),
-                    LONGEST_HANDSHAKE_STEP_NS);
-    return smaller(dial->wake_ns, now_ns + step_ns);
-}
-
-static struct connection *visit_same_socket(struct waiter *waiter)
+static struct descriptor *visit_same_socket(struct waiter *waiter)
 {
     const struct descriptor *descriptor = descriptor_find(waiter->fd);
     if (waiter->identity != 0 && descriptor && descriptor->identity != waiter->identity)
         return NULL;
-    struct connection *connection = connection_visit(waiter->fd, (struct visit){0});
+    struct descriptor *connection = connection_visit(waiter->fd, (struct visit){0});
     if (connection) {
         waiter->identity = connection->identity;
-        waiter->last_error = connection->dial.call.retry.error;
+        waiter->last_error = dial_call(connection->dial)->retry.error;
     }
     return connection;
 }
 
 static void look_name_up_again(struct waiter *waiter)
 {
-    struct connection *connection = waiter->program_mask ? visit_same_socket(waiter) : NULL;
+    struct descriptor *connection = waiter->program_mask ? visit_same_socket(waiter) : NULL;
     if (!connection)
         return;
-    bool stays = connection->dial.phase != DIAL_CONNECTED;
+    bool stays = dial_status(connection->dial).outcome != DIAL_CONNECTED;
     connection_leave(connection);
     if (stays)
-        relookup_if_due(&connection->dial, clock_now_ns(), waiter->program_mask);
+        relookup_if_due(connection->dial, clock_now_ns(), waiter->program_mask);
 }
 
 /* Returns whether the waiter has its result. */
 static bool look(struct waiter *waiter)
 {
-    struct connection *connection = visit_same_socket(waiter);
+    struct descriptor *connection = visit_same_socket(waiter);
     if (!connection) {
         waiter->result = result_without_record(waiter);
         return true;
     }
+    struct dial *dial = connection->dial;
     if (!waiter->was_interrupted)
         connection_advance(connection);
-    if (dial_has_ended(&connection->dial)) {
-        waiter->result = take_outcome(connection, waiter->is_connect);
-        return true;
-    }
     int64_t now_ns = clock_now_ns();
+    if (now_ns >= waiter->limit_ns && waiter->timeout_ns >= SHORTEST_OWN_TIMEOUT_NS)
+        dial_time_out(dial, now_ns);
+
+    struct dial_status status = dial_status(dial);
+    if (status.outcome != DIAL_UNDER_WAY && waiter->is_connect)
+        waiter->result = connection_take_result(connection);
+    else if (status.outcome == DIAL_FAILED)
+        waiter->result = connection_take_error(connection);
+    else if (status.outcome == DIAL_CONNECTED) {
+        waiter->result = NOT_DIALLING;
+        connection_leave(connection);
+    }
+    if (status.outcome != DIAL_UNDER_WAY)
+        return true;
+
     bool stops = waiter->was_interrupted || now_ns >= waiter->limit_ns;
+    waiter->result = waiter->was_interrupted ? EINTR : waiter->error_at_limit;
+    waiter->events = status.events;
+    waiter->wake_ns = smaller(smaller(status.wake_ns, waiter->limit_ns), now_ns + LONGEST_SLEEP_NS);
+    waiter->follows_name = dial_call(dial)->retry.policy.resolve_ns != OFF;
     /* The handshake goes on after EINTR or a time-out, and the program may poll for it next. */
     if (stops && waiter->is_connect && waiter->program_mask)
-        dial_release(&connection->dial, now_ns);
-    waiter->result = waiter->was_interrupted ? EINTR : waiter->error_at_limit;
-    waiter->wake_ns = smaller(next_look_ns(&connection->dial, now_ns), waiter->limit_ns);
-    waiter->follows_name = connection->dial.call.retry.policy.resolve_ns != OFF;
-    connection_leave(connection);
+        dial_release(dial, now_ns);
+    if (dial_call(dial)->retry.destination.is_unix && stops)
+        connection_end(connection);
+    else
+        connection_leave(connection);
     return stops;
 }
 
@@ -125,8 +117,9 @@ static int wait_for_result(struct waiter *waiter)
         lock_leave();
         if (has_result)
             return waiter->result;
+        struct pollfd awaited = {waiter->events ? waiter->fd : -1, waiter->events, 0};
         waiter->was_interrupted =
-            !signals_sleep_until(waiter->wake_ns, waiter->program_mask, restart);
+            !signals_await(awaited, waiter->wake_ns, waiter->program_mask, restart);
     }
     return result_without_record(waiter);
 }
@@ -147,11 +140,10 @@ static int wait_until_ready(const struct waiter *waiter, short events)
 {
     if (waiter->limit_ns == UNLIMITED)
         return signals_sleep_until(0, waiter->program_mask, RESTART_AS_HANDLER_ASKS) ? 0 : EINTR;
-    struct timespec left;
-    int ready = REAL(ppoll)(&(struct pollfd){.fd = waiter->fd, .events = events}, 1,
-                            wait_slice_as_timespec(wait_slice_until(waiter->limit_ns), &left),
-                            waiter->program_mask);
-    return ready > 0 ? 0 : ready == 0 ? EAGAIN : errno;
+    if (!signals_await((struct pollfd){waiter->fd, events, 0}, waiter->limit_ns,
+                       waiter->program_mask, RESTART_NEVER))
+        return EINTR;
+    return kernel_poll(waiter->fd, events, 0) != 0 ? 0 : EAGAIN;
 }
 
 static int get_result(struct waiter waiter, enum direction direction, bool may_wait)
@@ -160,8 +152,8 @@ static int get_result(struct waiter waiter, enum direction direction, bool may_w
     bool sends = direction == DIRECTION_SEND;
     sigset_t program_mask;
     if (may_wait && is_blocking(waiter.fd)) {
-        int64_t timeout_ns = socket_timeout_ns(waiter.fd, sends ? SO_SNDTIMEO : SO_RCVTIMEO);
-        waiter.limit_ns = capped_sum(clock_now_ns(), timeout_ns);
+        waiter.timeout_ns = socket_timeout_ns(waiter.fd, sends ? SO_SNDTIMEO : SO_RCVTIMEO);
+        waiter.limit_ns = capped_sum(clock_now_ns(), waiter.timeout_ns);
         waiter.program_mask = &program_mask;
         signals_hold(&program_mask);
     }
@@ -176,13 +168,18 @@ static int get_result(struct waiter waiter, enum direction direction, bool may_w
 
 int connection_finish_connect(int fd, int64_t started_ns, const sigset_t *program_mask)
 {
+    const struct descriptor *descriptor = descriptor_find(fd);
+    /* On a unix socket the time-out only bounds the retries. */
+    bool is_unix = descriptor->peer.any.sa_family == AF_UNSPEC;
+    int64_t timeout_ns = is_unix ? UNLIMITED : socket_timeout_ns(fd, SO_SNDTIMEO);
     struct waiter waiter = {
         .fd = fd,
         .is_connect = true,
-        .limit_ns = capped_sum(started_ns, socket_timeout_ns(fd, SO_SNDTIMEO)),
+        .timeout_ns = timeout_ns,
+        .limit_ns = capped_sum(started_ns, timeout_ns),
         .error_at_limit = EINPROGRESS,
         .program_mask = program_mask,
-        .identity = descriptor_find(fd)->identity,
+        .identity = descriptor->identity,
     };
     return wait_for_result(&waiter);
 }
@@ -216,10 +213,12 @@ bool connection_after_first_io(int fd, ssize_t result, int error)
     if (result > 0 || error == EAGAIN || error == EINTR || !descriptor_is_watched(descriptor) ||
         !lock_enter())
         return false;
-    struct connection *connection = connection_visit(fd, (struct visit){.consumed_error = error});
-    bool starts_over =
-        connection && !connection->is_inherited && connection->dial.call.retry.error != 0;
-    if (connection && connection->is_inherited && error != 0)
+    struct descriptor *connection = connection_visit(fd, (struct visit){.consumed_error = error});
+    /* If the failure is our parent's to retry, this call has had its answer. */
+    const struct call *call = connection ? dial_call(connection->dial) : NULL;
+    bool is_ours = call && call->retry.attempts > 0;
+    bool starts_over = is_ours && call->retry.error != 0;
+    if (call && !is_ours && call->retry.error != 0)
         connection_end(connection);
     else if (connection)
         connection_leave(connection);

@@ -44,11 +44,10 @@ static struct relookup *claim(uint64_t key, int64_t now_ns)
     return entry;
 }
 
-static bool follows_name(const struct dial *dial)
+static bool follows_name(struct dial *dial)
 {
-    const struct retry *retry = &dial->call.retry;
-    return dial->phase == DIAL_WAITING && retry->policy.resolve_ns != OFF &&
-           retry->destination.name[0];
+    const struct retry *retry = &dial_call(dial)->retry;
+    return dial_is_waiting(dial) && retry->policy.resolve_ns != OFF && retry->destination.name[0];
 }
 
 __attribute__((noinline)) static void look_up(struct destination destination, uint64_t key,
@@ -69,12 +68,13 @@ __attribute__((noinline)) static void look_up(struct destination destination, ui
     entry->answered_ns = entry->asked_ns;
 }
 
-bool relookup_if_due(const struct dial *dial, int64_t now_ns, const sigset_t *program_mask)
+bool relookup_if_due(struct dial *dial, int64_t now_ns, const sigset_t *program_mask)
 {
-    const struct retry *retry = &dial->call.retry;
-    if (!follows_name(dial) || now_ns < dial->wake_ns || now_ns >= retry_deadline_ns(retry))
+    const struct retry *retry = &dial_call(dial)->retry;
+    if (!follows_name(dial) || now_ns < dial_status(dial).wake_ns ||
+        now_ns >= retry_deadline_ns(retry))
         return false;
-    uint64_t key = dial->call.health_key;
+    uint64_t key = dial_call(dial)->health_key;
     const struct relookup *entry = find(key);
     int64_t last_ns = larger(retry->started_ns, entry->key == key ? entry->asked_ns : 0);
     if (now_ns - last_ns < retry->policy.resolve_ns)
@@ -86,9 +86,8 @@ bool relookup_if_due(const struct dial *dial, int64_t now_ns, const sigset_t *pr
 
 static void move(struct dial *dial, const struct address *address)
 {
-    struct retry *retry = &dial->call.retry;
-    retry->destination.address = *address;
-    address_to_sockaddr(address, retry->destination.port, &dial->peer);
+    struct retry *retry = &dial_call(dial)->retry;
+    dial_move(dial, address);
     char buffer[INET6_ADDRSTRLEN];
     struct text text = text_in(buffer, sizeof buffer);
     address_format(&text, address);
@@ -100,9 +99,10 @@ void relookup_apply(struct dial *dial)
 {
     if (!follows_name(dial))
         return;
-    const struct address *present = &dial->call.retry.destination.address;
-    const struct relookup *entry = find(dial->call.health_key);
-    if (entry->key != dial->call.health_key || entry->answered_ns < dial->call.retry.started_ns ||
+    const struct address *present = &dial_call(dial)->retry.destination.address;
+    const struct relookup *entry = find(dial_call(dial)->health_key);
+    if (entry->key != dial_call(dial)->health_key ||
+        entry->answered_ns < dial_call(dial)->retry.started_ns ||
         answer_has(&entry->answer, present))
         return;
     for (size_t i = 0; i < entry->answer.count; i++) {

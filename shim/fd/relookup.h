@@ -9,7 +9,7 @@
  * Looks the dial's name up again if that is due. It lets go of the lock to do so, and gives the
  * program its signals meanwhile; if it returns true, the dial may be gone.
  */
-bool relookup_if_due(const struct dial *dial, int64_t now_ns, const sigset_t *program_mask);
+bool relookup_if_due(struct dial *dial, int64_t now_ns, const sigset_t *program_mask);
 
 /* Moves a resting dial to its name's new address, if the old one is no longer in the answer. */
 void relookup_apply(struct dial *dial);

@@ -9,12 +9,15 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define BACKSTOP_SLACK_NS (250 * MILLISECOND)
 #define BACKSTOP_EXTENSION_NS (5 * SECOND)
 
 enum {
-    UNREACHABLE_TTL = 255
+    UNREACHABLE_TTL = 255,
+    FIRST_SPARE_PORT = 225 /* the first of a run that IANA has never assigned */
 };
 
 static const struct {
@@ -68,9 +71,31 @@ void parking_reclaim_options(struct parking *parking, int fd)
         }
 }
 
+int parking_user_timeout_ms(const struct parking *parking, int fd)
+{
+    return parking->is_borrowed[BORROWED_USER_TIMEOUT]
+               ? parking->programs_values[BORROWED_USER_TIMEOUT]
+               : kernel_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
+}
+
+/*
+ * With a key for the dead end, the socket ignores any unsigned refusal. It also loses segmentation
+ * offload for good, so this is the last resort. A length of 0 removes the key.
+ */
+static bool set_key(struct parking *parking, int fd, uint16_t length)
+{
+    struct tcp_md5sig key = {.tcpm_keylen = length};
+    memcpy(&key.tcpm_addr, &parking->dead_end, sizeof parking->dead_end);
+    parking->has_key =
+        syscall(SYS_setsockopt, fd, IPPROTO_TCP, TCP_MD5SIG, &key, sizeof key) == 0 && length > 0;
+    return parking->has_key;
+}
+
 void parking_end(struct parking *parking, int fd)
 {
     parking_lend_options(parking, fd);
+    if (parking->has_key)
+        set_key(parking, fd, 0);
     memset(parking->is_borrowed, 0, sizeof parking->is_borrowed);
     parking->is_parked = false;
     parking->backstop_ns = 0;
@@ -119,23 +144,59 @@ static bool find_dead_end(int fd, const union inet_sockaddr *peer, union inet_so
     return has_source || !is_bound_to_other_device(fd);
 }
 
-bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *peer, int64_t now_ns,
-                   int64_t wake_ns)
+/* The sockets at one dead end share one range of source ports, so a crowd moves on to the next. */
+static int connect_to_dead_end(struct parking *parking, int fd)
 {
-    union inet_sockaddr dead_end;
-    bool has_dead_end = find_dead_end(fd, peer, &dead_end);
+    static uint8_t turn;
+    int error = EADDRNOTAVAIL;
+    for (int tries = 0; error == EADDRNOTAVAIL && tries < 2; tries++) {
+        turn += tries > 0;
+        parking->dead_end.in4.sin_port = htons(turn == 0 ? 0 : FIRST_SPARE_PORT + turn - 1);
+        error = socket_start_connect(fd, NULL, &parking->dead_end.any,
+                                     inet_sockaddr_length(&parking->dead_end));
+    }
+    turn -= error == EADDRNOTAVAIL;
+    return error;
+}
+
+bool parking_was_aborted(struct parking *parking, int fd)
+{
+    if (!parking->is_parked)
+        return false;
+    /* The backstop leaves a time-out, and a refusal means that the socket was not deaf. */
+    int error = socket_take_error(fd);
+    parking->needs_key |= error == ECONNREFUSED;
+    return error == 0 || error == ECONNRESET;
+}
+
+static bool park(struct parking *parking, int fd, const struct tuning *tuning)
+{
+    if (!socket_disconnect(fd) || (parking->needs_key && !set_key(parking, fd, 1)))
+        return false;
+    tuning_restore(fd, tuning);
+    if (connect_to_dead_end(parking, fd) != EINPROGRESS)
+        return false;
+    if (kernel_poll(fd, POLLIN | POLLOUT, 0) == 0)
+        return true;
+    parking->needs_key = socket_take_error(fd) == ECONNREFUSED;
+    return false;
+}
+
+bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *peer,
+                   const struct tuning *tuning, int64_t now_ns, int64_t wake_ns)
+{
+    if (parking->has_key)
+        set_key(parking, fd, 0);
     parking->since_ns = now_ns;
-    parking->backstop_ns = 0;
-    parking_set_backstop(parking, fd, wake_ns);
-    bool is_deaf = borrow(parking, fd, BORROWED_MIN_TTL) &&
-                   (peer->any.sa_family == AF_INET || borrow(parking, fd, BORROWED_MIN_HOPS));
-    /* Under IP_RECVERR, the failed attempt's ICMP errors would keep raising POLLERR. */
-    while (kernel_discard_queued_error(fd))
-        continue;
-    socket_disconnect(fd);
-    parking->is_parked = has_dead_end && is_deaf &&
-                         socket_start_connect(fd, NULL, &dead_end) == EINPROGRESS &&
-                         kernel_poll(fd, POLLIN | POLLOUT, 0) == 0;
+    parking->backstop_ns = capped_sum(wake_ns, BACKSTOP_SLACK_NS);
+    bool may_park = find_dead_end(fd, peer, &parking->dead_end) &&
+                    borrow(parking, fd, BORROWED_USER_TIMEOUT) &&
+                    borrow(parking, fd, BORROWED_MIN_TTL) &&
+                    (peer->any.sa_family == AF_INET || borrow(parking, fd, BORROWED_MIN_HOPS));
+    bool needed_key = parking->needs_key;
+    parking->is_parked = may_park && park(parking, fd, tuning);
+    if (may_park && !parking->is_parked && parking->needs_key && !needed_key)
+        parking->is_parked = park(parking, fd, tuning);
     if (!parking->is_parked) {
         socket_disconnect(fd);
         parking_end(parking, fd);
@@ -152,14 +213,17 @@ void parking_fail_socket(struct parking *parking, int fd, const union inet_socka
 {
     static bool dead_end_answers;
     union inet_sockaddr dead_end;
-    if (dead_end_answers)
-        parking_begin(parking, fd, peer, 0, 0);
-    else {
+    /* Between a disconnect and the refusal, an unseen watcher would read no error at all. */
+    bool may_disconnect = !socket_is_watched_unseen(fd) ||
+                          (socket_state(fd) == SOCKET_CLOSED && !(kernel_poll(fd, 0, 0) & POLLERR));
+    if (may_disconnect && dead_end_answers)
+        parking_begin(parking, fd, peer, &(struct tuning){0}, 0, 0);
+    else if (may_disconnect) {
         bool has_dead_end = find_dead_end(fd, peer, &dead_end);
         socket_disconnect(fd);
         parking_end(parking, fd);
         if (has_dead_end)
-            socket_start_connect(fd, NULL, &dead_end);
+            socket_start_connect(fd, NULL, &dead_end.any, inet_sockaddr_length(&dead_end));
     }
     enum socket_state state = socket_state(fd);
     dead_end_answers |= state == SOCKET_CONNECTED;

@@ -5,91 +5,187 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define KERNEL_SIGSET_SIZE ((size_t)_NSIG / 8)
+/* The kernel's own set, which is how libc's begins. */
+typedef uint64_t signal_bits;
+#define BIT(signal_number) (UINT64_C(1) << ((signal_number)-1))
+
+/* Those that are sent to a process rather than a thread. */
+#define MAIN_THREADS_SIGNALS                                                                 \
+    (BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM) | BIT(SIGUSR1) | BIT(SIGUSR2) | \
+     BIT(SIGALRM) | BIT(SIGCHLD) | BIT(SIGWINCH))
+
+/* A sleeper looks this often for the signals that it has left blocked. */
+#define LOOK_INTERVAL_NS (50 * MILLISECOND)
+#define YIELD_STEP_NS (200 * MICROSECOND)
+
+enum {
+    MAX_YIELD_STEPS = 500,
+    SMALLEST_PAGE = 4096
+};
+
+static signal_bits bits_of(const sigset_t *set)
+{
+    signal_bits bits;
+    memcpy(&bits, set, sizeof bits);
+    return bits;
+}
+
+static sigset_t set_of(signal_bits bits)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    memcpy(&set, &bits, sizeof bits);
+    return set;
+}
 
 /* The kernel kills a process that faults with the signal blocked. sigfillset spares libc's own. */
-static void fill_with_holdable(sigset_t *set)
+static signal_bits holdable(void)
 {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigfillset(set);
-    for (size_t i = 0; i < sizeof faults / sizeof faults[0]; i++)
-        sigdelset(set, faults[i]);
+    sigset_t all;
+    sigfillset(&all);
+    return bits_of(&all) &
+           ~(BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGSYS));
+}
+
+static bool is_main_thread(void)
+{
+    return syscall(SYS_gettid) == getpid();
+}
+
+static signal_bits pending_among(signal_bits wanted)
+{
+    sigset_t pending;
+    signals_note_pending(&pending);
+    return bits_of(&pending) & wanted;
+}
+
+/* Narrows the signals to those that wait for the whole process, and that its main thread takes. */
+static void narrow_by_status(void *signals, struct span line)
+{
+    uint64_t bits;
+    if (proc_file_take_field(&line, "ShdPnd:", 16, &bits))
+        *(signal_bits *)signals &= bits;
+    else if (proc_file_take_field(&line, "SigBlk:", 16, &bits))
+        *(signal_bits *)signals &= ~bits;
+    else if (span_take_prefix(&line, "State:\tZ"))
+        *(signal_bits *)signals = 0;
+}
+
+/* Which of the signals wait for this thread, once the main thread has had those meant for it. */
+static signal_bits own_pending_among(signal_bits wanted)
+{
+    signal_bits pending = wanted ? pending_among(wanted) : 0;
+    for (int step = 0; pending && step < MAX_YIELD_STEPS && !is_main_thread(); step++) {
+        signal_bits mains = pending;
+        bool is_known = proc_file_each_line("/proc/self/status", narrow_by_status, &mains);
+        if (is_known && !mains)
+            return pending_among(wanted);
+        kernel_sleep(YIELD_STEP_NS);
+        pending = pending_among(wanted);
+        if (!is_known)
+            break;
+    }
+    return pending;
 }
 
 void signals_hold(sigset_t *program_mask)
 {
-    sigset_t holdable;
-    fill_with_holdable(&holdable);
-    sigprocmask(SIG_BLOCK, &holdable, program_mask);
+    sigset_t held = set_of(holdable());
+    sigprocmask(SIG_BLOCK, &held, program_mask);
 }
 
 void signals_release(const sigset_t *program_mask)
 {
     int saved_errno = errno;
+    own_pending_among(holdable() & ~bits_of(program_mask));
     sigprocmask(SIG_SETMASK, program_mask, NULL);
     errno = saved_errno;
 }
 
-/* libc's sigtimedwait would rewrite the siginfo that has to be queued again unchanged. */
-static int take_signal(const sigset_t *wanted, siginfo_t *info, int64_t timeout_ns)
+int64_t signals_plan_sleep(const sigset_t *program_mask, sigset_t *sleep_mask)
 {
-    struct kernel_timespec timeout = kernel_timespec_from(timeout_ns);
-    return (int)syscall(SYS_rt_sigtimedwait, wanted, info, &timeout, KERNEL_SIGSET_SIZE);
+    signal_bits blocked = bits_of(program_mask);
+    signal_bits deferred = is_main_thread() ? 0 : MAIN_THREADS_SIGNALS & ~blocked;
+    if (deferred)
+        deferred &= ~own_pending_among(holdable() & ~blocked);
+    *sleep_mask = set_of(blocked | deferred);
+    return deferred ? LOOK_INTERVAL_NS : UNLIMITED;
 }
 
-static int take_signal_cancellably(const sigset_t *wanted, siginfo_t *info, int64_t timeout_ns)
+struct handlers {
+    signal_bits interrupting;
+    signal_bits restarting;
+};
+
+static struct handlers handlers_among(signal_bits wanted, enum restart restart)
 {
+    struct handlers handlers = {0};
+    for (; wanted; wanted &= wanted - 1) {
+        struct sigaction action;
+        int number = __builtin_ffsll((long long)wanted);
+        if (sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_DFL ||
+            action.sa_handler == SIG_IGN)
+            continue;
+        if (restart == RESTART_NEVER || !(action.sa_flags & SA_RESTART))
+            handlers.interrupting |= BIT(number);
+        else
+            handlers.restarting |= BIT(number);
+    }
+    return handlers;
+}
+
+static long poll_cancellably(struct pollfd *awaited, int64_t timeout_ns, signal_bits mask)
+{
+    struct kernel_timespec timeout = kernel_timespec_from(timeout_ns);
     int cancel_type;
     /* NOLINTNEXTLINE(cert-pos47-c): it spans one system call, as in libc's own wrappers. */
     pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &cancel_type);
-    int signal_number = take_signal(wanted, info, timeout_ns);
+    long ready = syscall(SYS_ppoll, awaited, 1UL, &timeout, &mask, sizeof mask);
     pthread_setcanceltype(cancel_type, &cancel_type);
-    return signal_number;
+    return ready;
+}
+
+/*
+ * ppoll fails alike for every handler, so it must not admit both kinds at once. Where a program has
+ * both, those that restart wait for the next look.
+ */
+bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *program_mask,
+                   enum restart restart)
+{
+    signal_bits blocked = bits_of(program_mask);
+    signal_bits wanted = holdable() & ~blocked;
+    struct handlers handlers = handlers_among(wanted, restart);
+    signal_bits deferred = is_main_thread() ? 0 : MAIN_THREADS_SIGNALS & wanted;
+    bool admits_interruption = handlers.interrupting & ~deferred;
+    deferred |= admits_interruption ? handlers.restarting : 0;
+
+    for (bool has_ended = false;;) {
+        signal_bits pending = own_pending_among(wanted);
+        if (pending & handlers.interrupting)
+            return false;
+        if (pending) {
+            sigset_t others = set_of(blocked | (wanted & ~pending));
+            signals_release(&others);
+            signals_hold(NULL);
+        }
+        if (has_ended)
+            return true;
+        int64_t left_ns = end_ns - clock_now_ns();
+        long ready = poll_cancellably(
+            &awaited, deferred ? smaller(left_ns, LOOK_INTERVAL_NS) : left_ns, blocked | deferred);
+        if (ready < 0 && admits_interruption)
+            return false;
+        has_ended = ready > 0 || clock_now_ns() >= end_ns;
+    }
 }
 
 void signals_raise(int signal_number)
 {
     syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), signal_number);
-}
-
-static void queue_again(int signal_number, siginfo_t *info)
-{
-    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), signal_number, info) != 0)
-        signals_raise(signal_number);
-}
-
-static bool interrupts(int signal_number, enum restart restart)
-{
-    struct sigaction action;
-    if (sigaction(signal_number, NULL, &action) != 0 || action.sa_handler == SIG_DFL ||
-        action.sa_handler == SIG_IGN)
-        return false;
-    return restart == RESTART_NEVER || !(action.sa_flags & SA_RESTART);
-}
-
-bool signals_sleep_until(int64_t end_ns, const sigset_t *program_mask, enum restart restart)
-{
-    sigset_t wanted;
-    fill_with_holdable(&wanted);
-    for (int signal_number = 1; signal_number < _NSIG; signal_number++)
-        if (sigismember(program_mask, signal_number) == 1)
-            sigdelset(&wanted, signal_number);
-    int64_t left_ns = end_ns - clock_now_ns();
-    do {
-        siginfo_t info;
-        int signal_number = take_signal_cancellably(&wanted, &info, left_ns);
-        if (signal_number > 0) {
-            queue_again(signal_number, &info);
-            if (interrupts(signal_number, restart))
-                return false;
-            signals_release(program_mask);
-            signals_hold(NULL);
-        }
-    } while ((left_ns = end_ns - clock_now_ns()) > 0);
-    return true;
 }
 
 void signals_note_pending(sigset_t *pending)
@@ -101,12 +197,26 @@ void signals_note_pending(sigset_t *pending)
 void signals_discard_new(const sigset_t *pending_before)
 {
     int error = errno;
-    int raised = error == EPIPE ? SIGPIPE : error == EFBIG ? SIGXFSZ : 0;
-    if (raised && sigismember(pending_before, raised) == 0) {
-        sigset_t only;
-        sigemptyset(&only);
-        sigaddset(&only, raised);
-        take_signal(&only, NULL, 0);
-    }
+    signal_bits raised = error == EPIPE ? BIT(SIGPIPE) : error == EFBIG ? BIT(SIGXFSZ) : 0;
+    if (raised & ~bits_of(pending_before))
+        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct kernel_timespec){0}, sizeof raised);
     errno = error;
+}
+
+/* rt_sigprocmask reads its set before it refuses the request, and any host's filter allows it. */
+bool memory_is_readable(const void *start, size_t size)
+{
+    int saved_errno = errno;
+    uintptr_t first = (uintptr_t)start;
+    uintptr_t last = first + size - 1;
+    bool is_readable = size == 0 || (first >= SMALLEST_PAGE && last >= first);
+    for (uintptr_t page = first / SMALLEST_PAGE;
+         size > 0 && is_readable && page <= last / SMALLEST_PAGE; page++) {
+        uintptr_t word = page == first / SMALLEST_PAGE ? first - first % sizeof(signal_bits)
+                                                       : page * SMALLEST_PAGE;
+        is_readable = syscall(SYS_rt_sigprocmask, -1, word, NULL, sizeof(signal_bits)) == 0 ||
+                      errno != EFAULT;
+    }
+    errno = saved_errno;
+    return is_readable;
 }

@@ -6,8 +6,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The kernel's struct tcp_info, of which glibc's declaration stops short. */
 struct tcp_facts {
@@ -38,6 +42,33 @@ int socket_take_error(int fd)
     return kernel_option(fd, SOL_SOCKET, SO_ERROR);
 }
 
+void socket_discard_queued_errors(int fd)
+{
+    while (kernel_discard_queued_error(fd))
+        continue;
+}
+
+enum socket_state socket_handshake_state(int fd)
+{
+    enum socket_state state = socket_state(fd);
+    if (state != SOCKET_CONNECTING || kernel_poll(fd, POLLIN | POLLOUT, 0) == 0)
+        return state;
+    return socket_state(fd) == SOCKET_CONNECTED ? SOCKET_CONNECTED : SOCKET_CLOSED;
+}
+
+/* All holders of a socket share its choice of signal, which means nothing without O_ASYNC. */
+void socket_mark_shared(int fd)
+{
+    if (!socket_is_watched_unseen(fd))
+        kernel_fcntl(fd, F_SETSIG, SIGIO);
+}
+
+bool socket_is_watched_unseen(int fd)
+{
+    int flags = kernel_fcntl(fd, F_GETFL, 0);
+    return flags >= 0 && ((flags & O_ASYNC) || kernel_fcntl(fd, F_GETSIG, 0) > 0);
+}
+
 bool socket_is_nonblocking(int fd)
 {
     return kernel_fcntl(fd, F_GETFL, 0) & O_NONBLOCK;
@@ -59,11 +90,25 @@ bool socket_is_plain_tcp(int fd)
            kernel_option(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT) == 0;
 }
 
+bool socket_is_unix_stream(int fd)
+{
+    int type = kernel_option(fd, SOL_SOCKET, SO_TYPE);
+    return (type == SOCK_STREAM || type == SOCK_SEQPACKET) &&
+           kernel_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_UNIX;
+}
+
+/* By system call, like the next two, since the library wraps these. */
+bool socket_has_peer(int fd)
+{
+    struct sockaddr peer;
+    return syscall(SYS_getpeername, fd, &peer, &(socklen_t){0}) == 0;
+}
+
 bool socket_local_address(int fd, union inet_sockaddr *address)
 {
     socklen_t length = sizeof *address;
     *address = (union inet_sockaddr){.in6 = {0}};
-    return getsockname(fd, &address->any, &length) == 0 &&
+    return syscall(SYS_getsockname, fd, &address->any, &length) == 0 &&
            (address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6);
 }
 
@@ -72,20 +117,24 @@ bool socket_is_connected_to_itself(int fd)
     union inet_sockaddr local;
     union inet_sockaddr peer = {.in6 = {0}};
     socklen_t length = sizeof peer;
-    return socket_local_address(fd, &local) && getpeername(fd, &peer.any, &length) == 0 &&
+    return socket_local_address(fd, &local) &&
+           syscall(SYS_getpeername, fd, &peer.any, &length) == 0 &&
            memcmp(&local.in6, &peer.in6, sizeof peer.in6) == 0;
 }
 
-void socket_abort(int fd)
+bool socket_abort(int fd)
 {
     const struct sockaddr none = {.sa_family = AF_UNSPEC};
-    kernel_connect(fd, &none, sizeof none);
+    return kernel_connect(fd, &none, sizeof none) == 0;
 }
 
-void socket_disconnect(int fd)
+bool socket_disconnect(int fd)
 {
-    socket_abort(fd);
+    if (!socket_abort(fd))
+        return false;
+    socket_discard_queued_errors(fd);
     socket_take_error(fd);
+    return true;
 }
 
 /* The shutdown makes later reads see the end of the stream, as they do after a real reset. */
@@ -95,15 +144,15 @@ void socket_reset(int fd)
     kernel_shutdown(fd);
 }
 
-int socket_start_connect(int fd, connect_function *connect_by, const union inet_sockaddr *address)
+int socket_start_connect(int fd, connect_function *connect_by, const struct sockaddr *address,
+                         socklen_t length)
 {
     int flags = kernel_fcntl(fd, F_GETFL, 0);
-    socklen_t length = inet_sockaddr_length(address);
     if (!(flags & O_NONBLOCK))
         kernel_fcntl(fd, F_SETFL, flags | O_NONBLOCK);
-    int error = !connect_by ? kernel_connect(fd, &address->any, length)
-                : connect_by(fd, &address->any, length) == 0 ? 0
-                                                             : errno;
+    int error = !connect_by                            ? kernel_connect(fd, address, length)
+                : connect_by(fd, address, length) == 0 ? 0
+                                                       : errno;
     if (!(flags & O_NONBLOCK))
         kernel_fcntl(fd, F_SETFL, flags);
     return error;
@@ -130,23 +179,17 @@ uint16_t tuning_read_port(int fd)
     return socket_local_address(fd, &local) ? ntohs(local.in4.sin_port) : 0;
 }
 
-/* A port that the program named is still held, and binding it again is EINVAL. */
-static bool restore_port(int fd, uint16_t port)
-{
-    union inet_sockaddr local;
-    if (!socket_local_address(fd, &local))
-        return false;
-    local.in4.sin_port = htons(port);
-    int error = kernel_bind(fd, &local.any, inet_sockaddr_length(&local));
-    return error == 0 || error == EINVAL;
-}
-
-bool tuning_restore(int fd, const struct tuning *tuning)
+void tuning_restore(int fd, const struct tuning *tuning)
 {
     for (enum tuned_option option = 0; option < TUNED_OPTION_COUNT; option++)
         if (tuning->options[option] != 0)
             kernel_set_option(fd, IPPROTO_TCP, option_names[option], tuning->options[option]);
-    return tuning->bound_port == 0 || restore_port(fd, tuning->bound_port);
+    /* Bound by its number, the port is then held for good, and binding it again does nothing. */
+    union inet_sockaddr local;
+    if (tuning->bound_port != 0 && socket_local_address(fd, &local)) {
+        local.in4.sin_port = htons(tuning->bound_port);
+        kernel_bind(fd, &local.any, inet_sockaddr_length(&local));
+    }
 }
 
 /* The kernel doubles the wait after each SYN, starting from a second. */

@@ -18,7 +18,20 @@ uint64_t socket_identity(int fd);
 /* Consumes nothing. */
 enum socket_state socket_state(int fd);
 
+/*
+ * The same, but a handshake that raises an event has failed. An ICMP error that arrives while
+ * connect still owns the socket leaves it connecting, with POLLERR up and a soft error to read.
+ */
+enum socket_state socket_handshake_state(int fd);
 int socket_take_error(int fd);
+/* A rejected handshake's ICMP errors outlast a disconnect, and would raise POLLERR for ever. */
+void socket_discard_queued_errors(int fd);
+
+/* Tells whichever process drives the socket that another one is getting it. */
+void socket_mark_shared(int fd);
+/* Whether its events reach someone without passing us: by SIGIO, or in another process. */
+bool socket_is_watched_unseen(int fd);
+
 bool socket_is_nonblocking(int fd);
 
 /* SO_SNDTIMEO or SO_RCVTIMEO, or UNLIMITED. */
@@ -26,23 +39,29 @@ int64_t socket_timeout_ns(int fd, int option);
 
 /* TCP proper. MPTCP and Fast Open sockets cannot be parked, or told apart from connected ones. */
 bool socket_is_plain_tcp(int fd);
+bool socket_is_unix_stream(int fd);
+bool socket_has_peer(int fd);
 
 bool socket_local_address(int fd, union inet_sockaddr *address);
 
 /* Connecting again and again to a closed port in the ephemeral range ends up doing this. */
 bool socket_is_connected_to_itself(int fd);
 
-/* Drops a handshake or a connection, which leaves ECONNRESET in the socket. */
-void socket_abort(int fd);
+/*
+ * Drops a handshake or a connection, which leaves ECONNRESET in the socket. gVisor refuses, and so
+ * does Linux 5.10 while another thread is blocked on the socket.
+ */
+bool socket_abort(int fd);
 
 /* The same, but leaves no error. */
-void socket_disconnect(int fd);
+bool socket_disconnect(int fd);
 
 /* Resets a connection, and leaves the socket as if its peer had. */
 void socket_reset(int fd);
 
 /* Starts a handshake without waiting, even on a blocking socket. NULL asks the kernel directly. */
-int socket_start_connect(int fd, connect_function *connect_by, const union inet_sockaddr *address);
+int socket_start_connect(int fd, connect_function *connect_by, const struct sockaddr *address,
+                         socklen_t length);
 
 /* What a program chose for its socket that a failed connect, or our disconnect, would lose. */
 
@@ -66,8 +85,8 @@ int tuning_read_option(int fd, enum tuned_option option);
 /* The port that the socket is bound to, or 0. */
 uint16_t tuning_read_port(int fd);
 
-/* False if someone else has taken the port. */
-bool tuning_restore(int fd, const struct tuning *tuning);
+/* A port that was bound as 0 is free for anyone after a failure, and is lost if it was taken. */
+void tuning_restore(int fd, const struct tuning *tuning);
 
 /* How long the program lets a handshake take, by TCP_SYNCNT and TCP_USER_TIMEOUT; or UNLIMITED. */
 int64_t tuning_patience_ns(const struct tuning *tuning, int user_timeout_ms);

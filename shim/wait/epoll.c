@@ -129,6 +129,9 @@ int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *
         int at_once = take_events(&set);
         ready = at_once != 0 ? at_once : WAIT_NOT_BEGUN;
     }
-    return wait_finish(&wait, ready, &(struct wait_method){sleep_in_epoll, sift_epoll, NULL, &set},
-                       NULL);
+    return wait_finish(
+        &wait, ready,
+        &(struct wait_method){sleep_in_epoll, sift_epoll, NULL, &set,
+                              timer_group_of_epoll_set((unsigned)epoll_set_of(epoll_fd))},
+        NULL);
 }

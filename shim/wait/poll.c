@@ -39,16 +39,18 @@ static int sift_poll(void *context, int ready, uint32_t disturbances)
     return kept;
 }
 
-static void announce_poll(void *context)
+static bool all_in_poll(void *context, bool (*visit)(int fd))
 {
     const struct poll_set *set = context;
     for (nfds_t i = 0; set->entries && i < set->count; i++)
-        connection_note_awaited(set->entries[i].fd);
+        if (set->entries[i].fd >= 0 && !visit(set->entries[i].fd))
+            return false;
+    return true;
 }
 
 int poll_finish(const struct wait *wait, int ready, struct pollfd *entries, nfds_t count)
 {
     struct poll_set set = {entries, count};
     return wait_finish(wait, ready,
-                       &(struct wait_method){sleep_in_poll, sift_poll, announce_poll, &set}, NULL);
+                       &(struct wait_method){sleep_in_poll, sift_poll, all_in_poll, &set, 0}, NULL);
 }

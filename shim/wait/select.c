@@ -133,20 +133,22 @@ static int sift_select(void *context, int ready, uint32_t disturbances)
     return kept;
 }
 
-static void announce_select(void *context)
+static bool all_in_select(void *context, bool (*visit)(int fd))
 {
     const struct select_sets *sets = context;
     for (size_t word = 0; word < sets->words; word++)
         for (unsigned long bits =
                  programs_word(sets, SELECT_READS, word) | programs_word(sets, SELECT_WRITES, word);
              bits; bits &= bits - 1)
-            connection_note_awaited(fd_of(word, bits));
+            if (!visit(fd_of(word, bits)))
+                return false;
+    return true;
 }
 
 int select_finish(const struct wait *wait, int ready, struct select_sets *sets, int64_t *left_ns)
 {
     ready = wait_finish(wait, ready,
-                        &(struct wait_method){sleep_in_select, sift_select, announce_select, sets},
+                        &(struct wait_method){sleep_in_select, sift_select, all_in_select, sets, 0},
                         left_ns);
     for (int which = 0; ready >= 0 && which < SELECT_SET_COUNT; which++)
         if (sets->programs[which])

@@ -2,74 +2,30 @@
 
 #include "shim/core/process.h"
 #include "shim/fd/connection.h"
-#include "shim/fd/relookup.h"
-#include "shim/os/clock.h"
 #include "shim/os/signals.h"
 
 #include <errno.h>
 
-/* About a millisecond of work each, after which the program's own events get their turn. */
-enum {
-    VISITS_IN_A_TURN = 32,
-    POSTPONEMENTS_IN_A_TURN = 4096
-};
+/* A wait that has not woken this long after its promise was cancelled, or left by a jump. */
+#define PROMISE_SLACK_NS (100 * MILLISECOND)
 
-static void run_due_timers(const sigset_t *program_mask)
-{
-    int64_t now_ns = clock_now_ns();
-    int visits = 0;
-    bool has_looked_up = false;
-    for (int i = 0; i < POSTPONEMENTS_IN_A_TURN && visits < VISITS_IN_A_TURN; i++) {
-        struct connection *connection = (struct connection *)timers_first_due(now_ns);
-        if (!connection)
-            return;
-        if (dial_postpone(&connection->dial, now_ns))
-            timer_set(&connection->timer, connection->dial.wake_ns);
-        else if (!has_looked_up && relookup_if_due(&connection->dial, now_ns, program_mask))
-            has_looked_up = true;
-        else if (connection_visit(connection->first_alias, (struct visit){.is_uninvited = true})) {
-            connection_advance(connection);
-            connection->timer_caused_events |= connection->dial.was_disturbed;
-            connection_leave(connection);
-            visits++;
-        }
-    }
-}
+/* Some wait has promised to wake by then, for the timers of sockets that nobody waits on. */
+static _Atomic int64_t promised_ns = UNLIMITED;
 
-/*
- * Makes a bounded number of the attempts that are due. Signals must be held. Returns when to come
- * back, or UNLIMITED.
- */
-static int64_t connection_run_timers(const sigset_t *program_mask)
+/* Returns whether the dial is still under way, and so has no event to show. */
+static bool react(int fd)
 {
-    int64_t next_ns = timers_next_ns;
-    if (next_ns == UNLIMITED || next_ns > clock_now_ns())
-        return next_ns;
-    if (!lock_enter())
-        return UNLIMITED;
-    run_due_timers(program_mask);
-    lock_leave();
-    return timers_next_ns;
-}
-
-void connection_note_awaited(int fd)
-{
-    struct descriptor *descriptor = descriptor_find(fd);
-    if (descriptor_watch(descriptor) == WATCH_DIALLING && !descriptor->is_awaited)
-        descriptor->is_awaited = true;
-}
-
-static void react(int fd)
-{
-    struct connection *connection = connection_visit(fd, (struct visit){.is_uninvited = true});
+    struct descriptor *connection = connection_visit(fd, (struct visit){.is_uninvited = true});
     if (!connection)
-        return;
+        return false;
     /* A handler has jumped out of connect, or another thread looks: it can no longer stay idle. */
-    dial_release(&connection->dial, clock_now_ns());
+    dial_release(connection->dial, clock_now_ns());
     connection_advance(connection);
-    descriptor_find(fd)->is_awaited = true;
+    bool is_under_way = dial_status(connection->dial).outcome == DIAL_UNDER_WAY;
+    connection->awaited_by_plus_one = timer_group_of_this_thread() + 1;
     connection->waiter_may_miss_timer = false;
     connection_leave(connection);
+    return is_under_way;
 }
 
 bool connection_hides_event(int fd, enum event_meaning meaning, uint32_t disturbances_before_wait)
@@ -79,11 +35,140 @@ bool connection_hides_event(int fd, enum event_meaning meaning, uint32_t disturb
         return false;
     if (meaning == EVENT_PROVES_CONNECTION && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
         first_attempt_succeeded(descriptor);
+    bool is_under_way = false;
     if (descriptor_is_watched(descriptor) && lock_enter()) {
-        react(fd);
+        is_under_way = react(fd);
         lock_leave();
     }
-    return descriptor_was_disturbed_since(descriptor, disturbances_before_wait);
+    return is_under_way || descriptor_was_disturbed_since(descriptor, disturbances_before_wait);
+}
+
+/* Makes a dialling socket's timer this thread's. */
+static bool claim_timer(int fd)
+{
+    unsigned group = timer_group_of_this_thread();
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (descriptor_watch(descriptor) != WATCH_DIALLING ||
+        descriptor->awaited_by_plus_one == group + 1 || !lock_enter())
+        return true;
+    if (connection_visit(fd, (struct visit){0})) {
+        descriptor->awaited_by_plus_one = group + 1;
+        connection_leave(descriptor);
+    }
+    lock_leave();
+    return true;
+}
+
+static bool is_connecting(int fd)
+{
+    return descriptor_is_watched(descriptor_find(fd));
+}
+
+static bool time_out(int fd)
+{
+    if (descriptor_watch(descriptor_find(fd)) != WATCH_DIALLING || !lock_enter())
+        return true;
+    struct descriptor *connection = connection_visit(fd, (struct visit){0});
+    if (connection) {
+        dial_time_out(connection->dial, clock_now_ns());
+        connection_leave(connection);
+    }
+    lock_leave();
+    return true;
+}
+
+/* One wait, from its first slice to its last. */
+struct slices {
+    const struct wait *wait;
+    const struct wait_method *method;
+    unsigned thread_group;
+    bool holds_signals;
+    sigset_t program_mask;
+};
+
+/* Held from the first attempt on, so that none slips between two slices and fails to end the wait.
+ */
+static void hold_signals(struct slices *slices)
+{
+    if (!slices->holds_signals)
+        signals_hold(&slices->program_mask);
+    slices->holds_signals = true;
+}
+
+static int64_t own_timer_ns(const struct slices *slices)
+{
+    int64_t threads_ns = timers_next_in_group_ns(slices->thread_group);
+    unsigned set_group = slices->method->timer_group;
+    return set_group ? smaller(threads_ns, timers_next_in_group_ns(set_group)) : threads_ns;
+}
+
+/*
+ * Runs the timers that are due, and returns when to wake for the next. A wait serves the sockets
+ * that it waits on. One wait at a time serves all the rest too, and gets its promise in `promise`.
+ */
+static int64_t run_timers(struct slices *slices, int64_t *promise)
+{
+    if (timers_next_ns == UNLIMITED)
+        return UNLIMITED;
+    int64_t now_ns = clock_now_ns();
+    int64_t others_ns = promised_ns;
+    bool serves_all = others_ns > timers_next_ns || now_ns - PROMISE_SLACK_NS > others_ns;
+    if (own_timer_ns(slices) <= now_ns || (serves_all && timers_next_ns <= now_ns)) {
+        hold_signals(slices);
+        if (!lock_enter())
+            return UNLIMITED;
+        timers_run(now_ns, &slices->program_mask);
+        if (!serves_all) {
+            timers_review_group(slices->thread_group);
+            timers_review_group(slices->method->timer_group);
+        }
+        lock_leave();
+    }
+    if (!serves_all)
+        return own_timer_ns(slices);
+    *promise = timers_next_ns;
+    promised_ns = *promise;
+    return *promise;
+}
+
+static int wait_once(struct slices *slices, int64_t end_ns)
+{
+    const struct wait_method *method = slices->method;
+    int64_t promise = 0;
+    int64_t slice_ns = wait_slice_until(smaller(end_ns, run_timers(slices, &promise)));
+    const sigset_t *mask = slices->wait->mask;
+    sigset_t sleep_mask;
+    if (slices->holds_signals && !mask) {
+        slice_ns = smaller(slice_ns, signals_plan_sleep(&slices->program_mask, &sleep_mask));
+        mask = &sleep_mask;
+    }
+    uint32_t disturbances = descriptor_disturbances;
+    int ready = method->sleep(method->context, slice_ns, mask);
+    atomic_compare_exchange_strong(&promised_ns, &promise, UNLIMITED);
+    return ready > 0 ? method->sift(method->context, ready, disturbances) : ready;
+}
+
+static int wait_in_slices(const struct wait *wait, const struct wait_method *method, int64_t end_ns,
+                          bool has_hidden_events)
+{
+    struct slices slices = {wait, method, timer_group_of_this_thread(), .holds_signals = false};
+    if (method->all_descriptors)
+        method->all_descriptors(method->context, claim_timer);
+    if (has_hidden_events || own_timer_ns(&slices) < end_ns)
+        hold_signals(&slices);
+    int ready;
+    while ((ready = wait_once(&slices, end_ns)) == 0 && wait_slice_until(end_ns) > 0)
+        hold_signals(&slices);
+
+    /* A wait for nothing but connects is their time-out, and must not hide a refusal. */
+    if (ready == 0 && wait->timeout_ns >= SHORTEST_OWN_TIMEOUT_NS && method->all_descriptors &&
+        method->all_descriptors(method->context, is_connecting)) {
+        method->all_descriptors(method->context, time_out);
+        ready = wait_once(&slices, 0);
+    }
+    if (slices.holds_signals)
+        signals_release(&slices.program_mask);
+    return ready;
 }
 
 const struct timespec *wait_slice_as_timespec(int64_t timeout_ns, struct timespec *slice)
@@ -93,38 +178,10 @@ const struct timespec *wait_slice_as_timespec(int64_t timeout_ns, struct timespe
     return timeout_ns == UNLIMITED ? NULL : slice;
 }
 
-static int64_t end_of(const struct wait *wait)
-{
-    if (wait->timeout_ns == 0 || wait->timeout_ns == UNLIMITED)
-        return wait->timeout_ns;
-    return capped_sum(stopwatch_started_ns(wait->stopwatch), wait->timeout_ns);
-}
-
 int64_t wait_slice_until(int64_t end_ns)
 {
     return end_ns == UNLIMITED ? UNLIMITED
                                : smaller(larger(end_ns - clock_now_ns(), 0), INT32_MAX * SECOND);
-}
-
-/* Signals arrive only inside a slice, so that none can slip between two and fail to end the wait.
- */
-static int wait_in_slices(const struct wait *wait, const struct wait_method *method, int64_t end_ns)
-{
-    sigset_t program_mask;
-    signals_hold(&program_mask);
-    if (method->announce)
-        method->announce(method->context);
-    int ready;
-    do {
-        int64_t timer_ns = connection_run_timers(&program_mask);
-        uint32_t disturbances = descriptor_disturbances;
-        ready = method->sleep(method->context, wait_slice_until(smaller(end_ns, timer_ns)),
-                              wait->mask ? wait->mask : &program_mask);
-        if (ready > 0)
-            ready = method->sift(method->context, ready, disturbances);
-    } while (ready == 0 && wait_slice_until(end_ns) > 0);
-    signals_release(&program_mask);
-    return ready;
 }
 
 int wait_finish(const struct wait *wait, int ready, const struct wait_method *method,
@@ -133,10 +190,13 @@ int wait_finish(const struct wait *wait, int ready, const struct wait_method *me
     if (ready == 0 || ready == -1)
         return ready;
     int saved_errno = errno;
-    ready = ready > 0 ? method->sift(method->context, ready, wait->disturbances) : 0;
+    bool had_events = ready > 0;
+    ready = had_events ? method->sift(method->context, ready, wait->disturbances) : 0;
     if (ready == 0) {
-        int64_t end_ns = end_of(wait);
-        ready = wait_in_slices(wait, method, end_ns);
+        int64_t end_ns = wait->timeout_ns == 0 || wait->timeout_ns == UNLIMITED
+                             ? wait->timeout_ns
+                             : capped_sum(stopwatch_started_ns(wait->stopwatch), wait->timeout_ns);
+        ready = wait_in_slices(wait, method, end_ns, had_events);
         if (left_ns)
             *left_ns = larger(end_ns - clock_now_ns(), 0);
     }

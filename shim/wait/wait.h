@@ -12,9 +12,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A poll or select is about to sleep on this descriptor. */
-void connection_note_awaited(int fd);
-
 enum event_meaning {
     EVENT_PROVES_CONNECTION, /* ready, and without an error or a hang-up */
     EVENT_IS_UNCLEAR,
@@ -46,9 +43,10 @@ struct wait_method {
     int (*sleep)(void *context, int64_t timeout_ns, const sigset_t *mask);
     /* Drops the events that the program must not see, and returns how many are left. */
     int (*sift)(void *context, int ready, uint32_t disturbances);
-    /* Tells connection_note_awaited of each descriptor. NULL for epoll, whose sets we know. */
-    void (*announce)(void *context);
+    /* Visits each descriptor until one gives false, and says if none did. NULL for epoll. */
+    bool (*all_descriptors)(void *context, bool (*visit)(int fd));
     void *context;
+    unsigned timer_group; /* of an epoll set */
 };
 
 static inline int64_t wait_timeout_from_ms(int timeout_ms)

@@ -8,42 +8,15 @@
 #include <errno.h>
 #include <stdarg.h>
 
-static inline bool is_known(const struct descriptor *descriptor)
-{
-    return descriptor && (descriptor_watch(descriptor) != WATCH_NONE ||
-                          atomic_load_explicit(&descriptor->has_notes, memory_order_relaxed));
-}
-
-__attribute__((noinline)) static void forget(int fd, struct descriptor *descriptor)
-{
-    if (descriptor_is_watched(descriptor))
-        connection_before_close(fd);
-    /* If it is still watched, we are a vfork child, and the entry is our parent's. */
-    if (descriptor_is_watched(descriptor))
-        return;
-    descriptor_set_idle_watch(descriptor, WATCH_NONE);
-    /* Another thread's rearming must not land on the number's next owner. */
-    bool is_locked = descriptor->may_be_rearmed && lock_enter();
-    descriptor_clear_notes(descriptor);
-    if (is_locked)
-        lock_leave();
-}
-
-static inline void forget_if_known(int fd)
-{
-    struct descriptor *descriptor = descriptor_find(fd);
-    if (is_known(descriptor))
-        forget(fd, descriptor);
-}
-
 /* What we knew of the number was about something that has been closed unseen. */
 EXPORT int socket(int domain, int type, int protocol)
 {
     int fd = REAL(socket)(domain, type, protocol);
-    forget_if_known(fd);
+    connection_forget(fd);
     /* This spares connect a system call. */
     bool is_stream = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
-    struct descriptor *descriptor = is_stream ? descriptor_claim(fd) : NULL;
+    struct descriptor *descriptor =
+        is_stream && !process_is_vfork_child() ? descriptor_claim(fd) : NULL;
     if (descriptor) {
         atomic_store_explicit(&descriptor->is_stream, true, memory_order_relaxed);
         atomic_store_explicit(&descriptor->has_notes, true, memory_order_relaxed);
@@ -55,7 +28,7 @@ static inline void before_close(int fd)
 {
     if (fd == STDERR_FILENO)
         shim_before_closing_stderr();
-    forget_if_known(fd);
+    connection_forget(fd);
 }
 
 EXPORT int close(int fd)
@@ -73,17 +46,29 @@ EXPORT int fclose(FILE *stream)
     return REAL(fclose)(stream);
 }
 
+static void copy_connected(const struct descriptor *original, struct descriptor *copy)
+{
+    if (copy)
+        copy->peer = original->peer;
+    descriptor_set_idle_watch(copy, descriptor_watch(original));
+}
+
 static int after_dup(int old_fd, int new_fd)
 {
     if (new_fd < 0 || new_fd == old_fd)
         return new_fd;
-    forget_if_known(new_fd);
+    /* Its copy is for the program that it will become. */
+    if (process_is_vfork_child()) {
+        connection_hand_over(old_fd);
+        return new_fd;
+    }
+    connection_forget(new_fd);
     epoll_set_note_copy(old_fd, new_fd);
     enum watch watch = descriptor_watch(descriptor_find(old_fd));
     if (watch >= WATCH_FIRST_ATTEMPT)
         connection_after_dup(old_fd, new_fd);
     else if (watch != WATCH_NONE)
-        descriptor_set_idle_watch(descriptor_claim(new_fd), watch);
+        copy_connected(descriptor_find(old_fd), descriptor_claim(new_fd));
     return new_fd;
 }
 
@@ -98,7 +83,7 @@ static bool before_replacing(int old_fd, int new_fd)
     int saved_errno = errno;
     if (old_fd != new_fd && descriptor_is_watched(descriptor_find(new_fd)) &&
         kernel_fcntl(old_fd, F_GETFD, 0) >= 0)
-        forget_if_known(new_fd);
+        connection_forget(new_fd);
     errno = saved_errno;
     return new_fd == STDERR_FILENO && shim_before_replacing_stderr();
 }

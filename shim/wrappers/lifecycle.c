@@ -20,7 +20,7 @@ bool shim_is_supervised;
 static void after_fork_in_child(void)
 {
     runtime_reset_after_fork();
-    connection_reset_after_fork();
+    connections_reset_after_fork();
     select_reset_after_fork();
 }
 
@@ -49,9 +49,9 @@ __attribute__((constructor)) static void start_with_host(void)
 
 __attribute__((destructor)) void shim_finish(void)
 {
-    if (shim_state != SHIM_ACTIVE || (!connections_exist() && !summary_is_due()) || !lock_enter())
+    if (shim_state != SHIM_ACTIVE || (!dials_exist() && !summary_is_due()) || !lock_enter())
         return;
-    connection_abandon_all();
+    connections_abandon_all();
     summary_finish();
     lock_leave();
 }

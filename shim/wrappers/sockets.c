@@ -26,6 +26,14 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
     return result;
 }
 
+EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    if (descriptor && descriptor->is_bound_to_any_port)
+        descriptor->port_was_read = true;
+    return REAL(getsockname)(fd, address, length);
+}
+
 EXPORT int shutdown(int fd, int how)
 {
     bool is_valid = how == SHUT_RD || how == SHUT_WR || how == SHUT_RDWR;
