@@ -96,6 +96,7 @@ static int open_dial(struct held *held, const struct tuning *tuning, const int *
     struct call *call = dial_call(held->dial);
     call->program = &held->program;
     call->retry.circumstances.lookups_unseen = true;
+    call->retry.circumstances.has_next_address = failover_twin_listens(&held->destination);
     int64_t now_ns = call->retry.started_ns = clock_now_ns();
     held->patience_ends_ns = held->is_nonblocking || is_unix
                                  ? UNLIMITED

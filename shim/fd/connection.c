@@ -129,7 +129,9 @@ static struct dial *new_dial(struct dial_request wanted, const struct connect_re
     call->retry.started_ns = stopwatch_started_ns(request->stopwatch);
     call->name_hint = request->name_hint;
     call->thread = request->thread;
-    known_names_recall(&call->retry.destination, request->name_hint);
+    if (call->retry.destination.has_address)
+        call->retry.circumstances.has_next_address =
+            known_names_recall_with_next(&call->retry.destination, request->name_hint);
     return dial;
 }
 
