@@ -68,8 +68,9 @@ static bool try_recovery(int server, int client)
     }
     struct parking parking = {0};
     int64_t now_ns = clock_now_ns();
-    bool works = parking_begin(&parking, client, &address, now_ns, now_ns + MINUTE) &&
-                 kernel_poll(client, POLLIN | POLLOUT, STILLNESS_NS) == 0;
+    bool works =
+        parking_begin(&parking, client, &address, &(struct tuning){0}, now_ns, now_ns + MINUTE) &&
+        kernel_poll(client, POLLIN | POLLOUT, STILLNESS_NS) == 0;
     socket_disconnect(client);
     parking_end(&parking, client);
     if (!works || listen(server, 1) != 0 || connect_and_wait(client, &address) != 0) {
