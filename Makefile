@@ -29,10 +29,7 @@ LINK = $(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
 # A target that installs packages goes on in a second make, since the compiler may be among them.
 SECOND_MAKE = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc))
 
-# glibc before 2.34 keeps dlsym in libdl, and later ones drop the dependency unless told.
-GLIBC = $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - 2>&1 | grep -x '[0-9]*')
-LIBDL = $(if $(GLIBC),-Xlinker --no-as-needed -l:libdl.so.2,-ldl)
-
+GLIBC := $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - 2>&1 | grep -x '[0-9]*')
 HAS_SECCOMP := $(shell $(CC) $(CPPFLAGS) -include seccomp.h -E -xc /dev/null >/dev/null 2>&1 && echo y)
 
 .PHONY: all lib command always clean install uninstall deb demo
@@ -52,18 +49,19 @@ clean:
 
 # The library
 
+# One build serves glibc since 2.17 and musl, so it may import only what both have.
 # Binding at load keeps the dynamic linker, and its stack use, out of signal handlers.
 $(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS) \
-	$(if $(GLIBC),$(BUILD)/libdl-outline.so)
-	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections $(LIBDL)
+	| $(if $(GLIBC),$(BUILD)/link/libc.so)
+	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections -L$(BUILD)/link
 
-# A versioned import names its file, which for these is libc since glibc 2.34, and an old loader
-# looks nowhere else. Linking against this outline leaves them without a version.
-$(BUILD)/libdl-outline.so:
-	$(call step,LD) printf 'void %s(void) {}\n' dlopen dlsym dlerror | \
-		$(CC) $(CFLAGS) -shared -nostdlib -Wl,-soname,libdl.so.2 -o $@ -xc -
+# glibc's own script adds its loader as a dependency, which musl would fail to find.
+$(BUILD)/link/libc.so:
+	@mkdir -p $(@D)
+	@echo 'GROUP(-l:libc.so.6 -lc_nonshared)' >$@
 
-$(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
+# Fortifying calls functions that musl lacks, and would rename the wrappers.
+$(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += -U_FORTIFY_SOURCE \
 	-fPIC -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections -fdata-sections
 
 # On 32-bit machines these macros rename libc's functions, to names that an old glibc lacks, and
@@ -71,9 +69,11 @@ $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS): ALL_CFLAGS += \
 $(BUILD)/shim/%.o $(BUILD)/policy/%.o: ALL_CFLAGS += -U_FILE_OFFSET_BITS -U_TIME_BITS
 $(BUILD)/cli/%.o: ALL_CFLAGS += -U_TIME_BITS
 
-# The wrappers define libc's plain names, which fortifying would redirect, and get NULL pointers
-# that libc's prototypes rule out.
-$(SHIM_OBJECTS): ALL_CFLAGS += -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks -fno-plt
+# The wrappers get NULL pointers that libc's prototypes rule out.
+$(SHIM_OBJECTS): ALL_CFLAGS += -fno-delete-null-pointer-checks -fno-plt
+
+# The dlopen wrapper must end in a jump, whatever CFLAGS says.
+$(BUILD)/shim/wrappers/libraries.o: ALL_CFLAGS += -O2 -foptimize-sibling-calls -fno-sanitize=all
 
 # The command
 

@@ -57,7 +57,7 @@ bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libempty-dl.so $(BEN
 $(BENCH)/measure: $(call objects,scripts/bench/*.c tests/support/*.c tests/support/check/sandbox.c)
 	$(LINK) -pthread -ldl
 
-$(BENCH)/libempty-dl.so: EMPTY_LIBS = $(LIBDL)
+$(BENCH)/libempty-dl.so: EMPTY_LIBS = -Xlinker --no-as-needed -l:libdl.so.2
 $(BENCH)/libempty.so $(BENCH)/libempty-dl.so:
 	$(LINK) -shared -x c /dev/null $(EMPTY_LIBS)
 

@@ -2,7 +2,7 @@
 # CK_RUN_CASE=NAME select tests, and TEST_JOBS says how many run at once.
 QUICK_TESTS = test-unit test-scenarios
 ALL_TESTS = $(QUICK_TESTS) test-tools test-hosts test-programs test-cli
-PLATFORM_TESTS = test-musl test-i386 test-i386-time64 test-aarch64
+PLATFORM_TESTS = test-musl test-mixed test-i386 test-i386-time64 test-aarch64
 CHECKER_TESTS = test-asan test-tsan test-valgrind
 
 .PHONY: check test test-all test-platforms test-checkers test-cpython soak fuzz
@@ -45,11 +45,12 @@ for-tools: $(BUILD)/tools-tests
 # Hosts that a scenario cannot be: setuid, sanitized, or started in an odd way.
 
 for-hosts: $(BUILD)/hosts-tests lib command \
-	$(addprefix $(BUILD)/hosts/,client asan-client first-opens)
+	$(addprefix $(BUILD)/hosts/,client asan-client musl-client first-opens)
 
-$(BUILD)/hosts/client $(BUILD)/hosts/asan-client: tests/hosts/programs/client.c
+$(addprefix $(BUILD)/hosts/,client asan-client musl-client): tests/hosts/programs/client.c
 $(BUILD)/hosts/first-opens: tests/hosts/programs/first_opens.c
 $(BUILD)/hosts/asan-client: ALL_CFLAGS += -fsanitize=address
+$(BUILD)/hosts/musl-client: override CC = musl-gcc
 $(BUILD)/hosts/%:
 	$(COMPILE) $(LDFLAGS) -o $@ $^
 
@@ -107,6 +108,9 @@ $(BUILD)/scenario-runner: tests/support/runner/main.c $(CHECK_SOURCES) $(SUPPORT
 	$(call step,CC) $(NATIVE_CC) -I. -D_GNU_SOURCE -std=c11 $(WARNINGS) -g -o $@ $(filter %.c,$^) \
 		$(CHECK_LIBS)
 
+$(BUILD)/preloads/libplugin.so: ALL_CFLAGS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
+# The library must find its next function in either kind of symbol table.
+$(BUILD)/preloads/libfailing_sends.so: ALL_CFLAGS += -Wl,--hash-style=sysv
 $(BUILD)/preloads/lib%.so: tests/support/preloads/%.c $(SUPPORT_HEADERS)
 	$(COMPILE) -fPIC -shared $(LDFLAGS) -o $@ $< -ldl
 
@@ -123,6 +127,9 @@ test-platforms test-checkers:
 	@$(MAKE) --no-print-directory --keep-going $(VARIANTS)
 
 test-musl: VARIANT = CC=musl-gcc
+# A musl program with the library that was built for glibc.
+test-mixed: VARIANT = CC=musl-gcc BUILD=$(BUILD)/musl SCENARIO_LIBRARY='$(SCENARIO_LIBRARY)'
+test-mixed: lib
 test-i386: VARIANT = CC='i686-linux-gnu-gcc -Wno-psabi'
 test-i386-time64: VARIANT = CC='i686-linux-gnu-gcc -Wno-psabi' \
 	CPPFLAGS='-D_TIME_BITS=64 -D_FILE_OFFSET_BITS=64'

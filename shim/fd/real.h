@@ -1,6 +1,7 @@
 /* The functions that the wrappers stand in front of: libc's, or the next preloaded library's. */
 #pragma once
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
@@ -44,7 +45,7 @@ typedef unsigned mmsg_flags;
 
 #ifdef __GLIBC__
 #define GLIBC_SYMBOLS(X) \
-    X(fcntl64) X(sendfile64) X(__longjmp_chk) \
+    X(fcntl64) X(dlopen) X(sendfile64) X(__longjmp_chk) \
     X(__poll_chk) X(__ppoll_chk) X(__read_chk) X(__recv_chk) X(__recvfrom_chk)
 #else
 #define GLIBC_SYMBOLS(X)
@@ -122,10 +123,12 @@ extern void *_Atomic real_symbols[REAL_SYMBOL_COUNT];
 /* A name that this libc lacks becomes a function that fails with ENOSYS. */
 void *real_resolve(enum real_symbol symbol) __attribute__((cold));
 
-/* At start-up, because a later dlsym could deadlock, or wipe the host's dlerror. */
 void real_resolve_all(void);
 
-/* Other libraries' constructors can call a wrapper before ours has run. */
+/* Makes a library that looks in libc first, and so past every preload, find the wrappers there. */
+void real_redirect_libc(void);
+
+/* Each is found at its first use, which costs a process nothing at start. */
 static inline void *real_symbol(enum real_symbol symbol)
 {
     void *function = atomic_load_explicit(&real_symbols[symbol], memory_order_relaxed);

@@ -124,16 +124,15 @@ SCENARIO(library_needs_nothing_newer_than_glibc_2_17, "")
     leave_out_if(!ON_GLIBC, "musl has no symbol versions");
     leave_out_if(UNDER_SANITIZER, "this build needs the sanitizer's runtime");
     const char *needs = read_library("--dynamic");
-    EXPECT_CONTAINS(needs, "[libdl.so.2]");
+    EXPECT_EQ(count_occurrences(needs, "(NEEDED)"), 1);
     EXPECT_CONTAINS(needs, "[libc.so.6]");
     EXPECT_LACKS(needs, "RELR");
 
-    /* With a version, an old loader would look for these in libc alone. */
+    /* An old libc does not have these. */
     const char *symbols = read_library("--dyn-syms");
-    EXPECT_EQ(count_occurrences(symbols, "UND dl"), 3);
-    EXPECT_LACKS(symbols, "dlopen@");
-    EXPECT_LACKS(symbols, "dlsym@");
-    EXPECT_LACKS(symbols, "dlerror@");
+    EXPECT_LACKS(symbols, "UND dlopen");
+    EXPECT_LACKS(symbols, "UND dlsym");
+    EXPECT_LACKS(symbols, "UND dlerror");
 
     const char *version = read_library("--version-info");
     EXPECT_CONTAINS(version, "GLIBC_2.");
