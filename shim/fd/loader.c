@@ -129,11 +129,10 @@ void *loader_find_next(const char *name)
     return (void *)address;
 }
 
-/* glibc before 2.34 comes in several parts. */
+/* glibc before 2.34 comes in two parts. */
 static bool is_libc(const char *path)
 {
-    return strstr(path, "/libc.so.") || strstr(path, "/libpthread.so.") ||
-           strstr(path, "/libdl.so.");
+    return strstr(path, "/libc.so.") || strstr(path, "/libpthread.so.");
 }
 
 static void redirect(const struct link_map *libc, const char *names, int protection)

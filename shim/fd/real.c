@@ -64,7 +64,8 @@ int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(vo
         loader_find_next("__register_atfork");
 #ifndef HAS_TIME64_NAMES
     /* 32-bit musl waits under names that this build does not wrap, so there it must not start. */
-    add = add ? add : loader_find_next("pthread_atfork");
+    if (!add)
+        add = loader_find_next("pthread_atfork");
 #endif
     return add ? add(prepare, parent, child, NULL) : ENOSYS;
 }

@@ -1,7 +1,6 @@
 /* The functions that the wrappers stand in front of: libc's, or the next preloaded library's. */
 #pragma once
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
@@ -45,7 +44,7 @@ typedef unsigned mmsg_flags;
 
 #ifdef __GLIBC__
 #define GLIBC_SYMBOLS(X) \
-    X(fcntl64) X(dlopen) X(sendfile64) X(__longjmp_chk) \
+    X(fcntl64) X(sendfile64) X(__longjmp_chk) \
     X(__poll_chk) X(__ppoll_chk) X(__read_chk) X(__recv_chk) X(__recvfrom_chk)
 #else
 #define GLIBC_SYMBOLS(X)

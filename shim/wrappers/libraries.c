@@ -6,6 +6,8 @@
 #include "shim/fd/real.h"
 #include "shim/wrappers/lifecycle.h"
 
+#include <dlfcn.h>
+
 #ifdef __GLIBC__
 
 /*
@@ -14,22 +16,18 @@
  */
 static void *from_libdl(const char *name)
 {
-    if (!loader_find_next(name)) {
-        void *(*load)(const char *, int) = loader_find_next("__libc_dlopen_mode");
-        if (load)
-            load("libdl.so.2", RTLD_NOW);
-    }
-    return loader_find_next(name);
+    void *function = loader_find_next(name);
+    void *(*load)(const char *, int) = function ? NULL : loader_find_next("__libc_dlopen_mode");
+    return load && load("libdl.so.2", RTLD_NOW) ? loader_find_next(name) : function;
 }
 
 /* glibc takes the search path and $ORIGIN from the return address, so this must end in a jump. */
 EXPORT void *dlopen(const char *path, int flags)
 {
-    if (!real_symbols[REAL_dlopen] && !from_libdl("dlopen"))
-        return NULL;
+    __typeof__(&dlopen) function = from_libdl("dlopen");
     if ((flags & RTLD_DEEPBIND) && shim_is_active())
         real_redirect_libc();
-    return REAL(dlopen)(path, flags);
+    return function ? function(path, flags) : NULL;
 }
 
 /* These two are for the library's own use. */
