@@ -138,12 +138,23 @@ void text_add_printable(struct text *text, struct span span)
     }
 }
 
+static bool span_holds(struct span span, const char *part)
+{
+    return span.length > 0 && memmem(span.start, span.length, part, strlen(part));
+}
+
 void text_add_excerpt(struct text *text, struct span span)
 {
     bool cut = span.length > EXCERPT_LENGTH;
     text_add_char(text, '\'');
     text_add_printable(text, (struct span){span.start, cut ? EXCERPT_LENGTH : span.length});
     text_add(text, cut ? "...'" : "'");
+    /* What a word processor or a web page puts in place of a space or a quote looks just like one.
+     */
+    if (span_holds(span, "\xc2\xa0"))
+        text_add(text, " (with a no-break space)");
+    else if (span_holds(span, "\xe2\x80\x98") || span_holds(span, "\xe2\x80\x9c"))
+        text_add(text, " (with a curly quote)");
 }
 
 void text_add_json(struct text *text, const char *printable)

@@ -1,7 +1,9 @@
 /* The settings and paths of start-up hold, whatever the host then does to its surroundings. */
+#include "tests/support/every_wrapper.h"
 #include "tests/support/probes.h"
 #include "tests/support/scenario.h"
 
+#include <dlfcn.h>
 #include <locale.h>
 #include <sys/stat.h>
 
@@ -80,4 +82,25 @@ SCENARIO(numbers_ignore_a_decimal_comma_locale, SETTINGS)
 AFTERWARDS(numbers_ignore_a_decimal_comma_locale)
 {
     expect_files_in_place();
+}
+
+/* In such a locale libc's fnmatch allocates, which under the lock could deadlock a handler. */
+SCENARIO(globs_allocate_nothing_in_a_utf_8_locale,
+         "RETRY_LOG_LEVEL=debug RETRY_RULES='program=x*,[s]cen* to=127.0.*,*.test attempts=9' "
+         "RETRY_CONFIG=rules",
+         .preload_before = UNDER_SANITIZER ? NULL : "liblocking_allocator.so")
+{
+    leave_out_if(UNDER_SANITIZER || running_under("valgrind"), "the checker has its own allocator");
+    const atomic_int *allocations = dlsym(RTLD_DEFAULT, "allocations");
+    EXPECT(setlocale(LC_ALL, "C.UTF-8"));
+    write_file("rules", "chaos to=127.?.0.1 program=s* fail=ECONNREFUSED first=2\n");
+    int listener = listen_on(LOOPBACK, PORT);
+    int before = *allocations;
+    use_socket_wrappers(listener);
+    EXPECT_EQ(*allocations, before);
+}
+
+AFTERWARDS(globs_allocate_nothing_in_a_utf_8_locale)
+{
+    EXPECT_ROW("connect", DESTINATION, "injected=2 failed=0");
 }

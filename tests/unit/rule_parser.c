@@ -59,6 +59,9 @@ TEST(mistakes_in_a_rule_are_named)
         {"program=\"curl attempts=1", "quotes go around a whole value"},
         {"to=unix:'/run/db'", "quotes go around a whole value"},
         {"call=getaddrinfo to=10.0.0.0/8", "needs a name or a glob"},
+        {"to=db\xc2\xa0rate=1", "(with a no-break space)"},
+        {"\xe2\x80\x9cto=db rate=1\xe2\x80\x9d", "(with a curly quote)"},
+        {"to=redis://me:secret@db:x", "to: 'db:x' is not valid"},
         {"retry", "the rule is empty"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
