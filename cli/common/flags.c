@@ -57,7 +57,7 @@ static const char *operand_of(const struct key *key)
         [VALUE_WHOLE] = "N",       [VALUE_COUNT] = "N",       [VALUE_DURATION] = "TIME",
         [VALUE_INTERVAL] = "TIME", [VALUE_FACTOR] = "NUMBER", [VALUE_DELAYS] = "TIME,...",
         [VALUE_ERRORS] = "ERRORS", [VALUE_PATH] = "FILE",     [VALUE_REPORT] = "FILE",
-        [VALUE_TEXT] = "RULES",    [VALUE_READY] = "CHECK", [VALUE_LOG] = "FILE",
+        [VALUE_TEXT] = "RULES",    [VALUE_READY] = "CHECK",   [VALUE_LOG] = "FILE",
     };
     return key->type == VALUE_WORD ? key->words : placeholders[key->type];
 }
@@ -144,7 +144,8 @@ static void set_variable(const struct flag *flag, const char *value)
     key_format_name(&text, "", flag->key, flag->call);
     if (*value)
         require_valid(flag->name, flag->key, value, &scratch);
-    char *earlier = flag->was_given && flag->key->type == VALUE_TEXT ? variable_value(name.string) : NULL;
+    char *earlier =
+        flag->was_given && flag->key->type == VALUE_TEXT ? variable_value(name.string) : NULL;
     /* A line end, because a semicolon would not end a comment. */
     char *whole = formatted("%s%s%s", earlier ? earlier : "", earlier ? "\n" : "", value);
     variable_override(name.string, whole);

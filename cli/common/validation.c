@@ -31,13 +31,15 @@ static void print_warning(void *context, const char *line)
 int load_settings(enum missing_config missing)
 {
     static struct config_file config;
-    static const struct remarks as_warnings = {
-        {[REMARK_REFUSED] = {print_warning, NULL}, [REMARK_DOUBTFUL_VALUE] = {print_warning, NULL}}};
+    static const struct remarks as_warnings = {{[REMARK_REFUSED] = {print_warning, NULL},
+                                                [REMARK_DOUBTFUL_VALUE] = {print_warning, NULL}}};
     const struct options *options = &settings.environment.options;
     int faults = 0;
     bool is_strict = missing == MISSING_CONFIG_IS_A_FAULT;
     const struct line_sink counted = counted_complaints(&faults);
-    const struct remarks as_faults = {{[REMARK_REFUSED] = counted, [REMARK_DOUBTFUL_VALUE] = counted, [REMARK_DOUBTFUL_NAME] = counted}};
+    const struct remarks as_faults = {{[REMARK_REFUSED] = counted,
+                                       [REMARK_DOUBTFUL_VALUE] = counted,
+                                       [REMARK_DOUBTFUL_NAME] = counted}};
     settings_load(environ, is_strict ? &as_faults : &as_warnings, counted);
     if (options->disable || options->config.length == 0)
         return faults;

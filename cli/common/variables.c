@@ -36,7 +36,8 @@ void variable_override(const char *name, const char *value)
     size_t count = 0;
     while (environ[count])
         count++;
-    char **found = memcpy(resized(NULL, count + 1, sizeof *found), environ, (count + 1) * sizeof *found);
+    char **found =
+        memcpy(resized(NULL, count + 1, sizeof *found), environ, (count + 1) * sizeof *found);
     for (char **at = found; *at; at++) {
         const char *equals = strchr(*at, '=');
         if (!equals || !span_is(variable_setting_name(*at), name))

@@ -17,10 +17,10 @@ enum spelling {
 
 struct variable {
     enum spelling spelling;
-    struct span name;     /* all of it */
-    struct span key_name; /* without the prefix and the call */
-    struct span value;    /* without quotes and comment */
-    int layer;            /* a call, GENERAL_LAYER or OPTIONS_LAYER */
+    struct span name;      /* all of it */
+    struct span key_name;  /* without the prefix and the call */
+    struct span value;     /* without quotes and comment */
+    int layer;             /* a call, GENERAL_LAYER or OPTIONS_LAYER */
     const struct key *key; /* NULL unless the name is exactly a setting's */
 };
 
@@ -60,15 +60,16 @@ static struct span bare_value(struct span raw, const struct key *key)
 {
     struct span value = span_trim(raw);
     bool is_quoted = value.length > 0 && ascii_is_quote(value.start[0]);
-    bool is_path = key && key->type >= VALUE_PATH;
+    if (!is_quoted && key && key->type == VALUE_TEXT)
+        return value;
+    bool may_hold_hash = key && key->type >= VALUE_PATH;
     for (size_t i = 0; i < raw.length; i++) {
         if (raw.start[i] != '#')
             continue;
         struct span before = span_trim((struct span){raw.start, i});
-        bool ends_value = is_quoted ? before.length > 1 && before.start[before.length - 1] == value.start[0]
-                          : is_path ? key->type != VALUE_TEXT && i > 0 && ascii_is_space(raw.start[i - 1])
-                                    : true;
-        if (ends_value)
+        bool follows_space = i > 0 && ascii_is_space(raw.start[i - 1]);
+        bool follows_quote = before.length > 1 && before.start[before.length - 1] == value.start[0];
+        if (is_quoted ? follows_quote : follows_space || !may_hold_hash)
             return span_unquote(before);
     }
     return span_unquote(value);
@@ -115,6 +116,11 @@ static unsigned key_bit(const struct key *key, int layer)
     return 1U << (key - (layer == OPTIONS_LAYER ? option_keys : policy_keys));
 }
 
+static bool is_flagged(const struct environment *environment, const struct key *key, int layer)
+{
+    return environment->flagged[layer] & key_bit(key, layer);
+}
+
 static void format_name(struct text *text, const struct environment *environment,
                         const struct key *key, const char *call)
 {
@@ -124,13 +130,13 @@ static void format_name(struct text *text, const struct environment *environment
 void environment_format_variable(struct text *text, const struct environment *environment,
                                  const struct key *key, const char *call)
 {
-    bool is_option = key_find(option_keys, OPTION_KEY_COUNT, span_of(key->name)) == key;
+    bool is_option = option_named(key->name) == key;
     int layer = is_option ? OPTIONS_LAYER : GENERAL_LAYER;
     for (enum call_kind kind = 0; call && kind < RETRIED_KIND_COUNT; kind++)
         layer = span_is(span_of(call), call_kind_name(kind)) ? (int)kind : layer;
     /* The command passes any path on as a flag, to make it absolute. */
     bool is_path = key->type == VALUE_PATH || key->type == VALUE_LOG || key->type == VALUE_REPORT;
-    if (environment->flagged[layer] & key_bit(key, layer) && !is_path) {
+    if (is_flagged(environment, key, layer) && !is_path) {
         text_add(text, "--");
         key_format_flag(text, key, call);
     } else
@@ -176,7 +182,8 @@ static bool suggest_name(const struct variable *variable, struct text *line)
     if (!key)
         return false;
     text_add(line, " is not a setting; did you mean ");
-    key_format_name(line, variable->spelling == SPELLING_OWN ? OWN_PREFIX : GENERIC_PREFIX, key, call);
+    key_format_name(line, variable->spelling == SPELLING_OWN ? OWN_PREFIX : GENERIC_PREFIX, key,
+                    call);
     text_add(line, "? It takes ");
     value_describe(line, key);
     return true;
@@ -186,10 +193,11 @@ static void take_variable(struct environment *environment, const struct variable
                           const struct remarks *remarks)
 {
     bool is_generic = variable->spelling == SPELLING_GENERIC;
-    bool is_switch = variable->key && span_is(variable->key_name, "disable");
-    bool is_left = is_generic && environment->uses_own_prefix && !is_switch;
+    bool is_disable = variable->key && span_is(variable->key_name, "disable");
+    bool is_left = is_generic && environment->uses_own_prefix && !is_disable;
     /* Either spelling switches the library off, whatever the other says. */
-    if (is_switch && environment->options.disable && !(environment->flagged[OPTIONS_LAYER] & key_bit(variable->key, OPTIONS_LAYER)))
+    if (is_disable && environment->options.disable &&
+        !is_flagged(environment, variable->key, OPTIONS_LAYER))
         return;
     if (variable->key && !is_left && take_value(environment, variable))
         return;
@@ -227,23 +235,23 @@ static bool is_overridden(const char *assignment, char *const *variables)
 }
 
 /* systemd makes two variables of an unquoted Environment=RETRY_RULES=to=db deadline=2m. */
-static void look_for_cut_words(const struct environment *environment, const char *option,
-                               struct span rules, char *const *variables,
-                               const struct remarks *remarks)
+static void look_for_cut_words(const struct environment *environment, bool is_fault,
+                               char *const *variables, const struct remarks *remarks)
 {
-    bool is_fault = span_is(span_of(option), "chaos");
+    struct span rules = is_fault ? environment->options.chaos : environment->options.rules;
     if (rules.length == 0 || span_has(rules, ' '))
         return;
     for (; *variables; variables++) {
         struct span name = name_of(*variables);
         const struct key *key = is_fault ? key_find(fault_keys, FAULT_KEY_COUNT, name)
                                          : key_find(policy_keys, POLICY_KEY_COUNT, name);
-        bool is_word = key ? memcmp(name.start, key->name, name.length) == 0 : strncmp(*variables, "to=", 3) == 0;
+        bool is_word = key ? memcmp(name.start, key->name, name.length) == 0
+                           : strncmp(*variables, "to=", 3) == 0;
         if (!is_word)
             continue;
         char buffer[REMARK_SIZE];
         struct text line = text_in(buffer, sizeof buffer);
-        format_name(&line, environment, option_named(option), NULL);
+        format_name(&line, environment, option_named(is_fault ? "chaos" : "rules"), NULL);
         text_add(&line, " seems cut at a space, since there is a variable ");
         text_add_excerpt(&line, name);
         text_add(&line, "; put quotes around the whole assignment");
@@ -268,10 +276,11 @@ void environment_read(struct environment *environment, char *const *variables,
     for (char *const *at = variables; *at; at++) {
         struct variable variable = variable_from(*at);
         bool is_users = variable.spelling == SPELLING_GENERIC ||
-                        (variable.spelling == SPELLING_OWN && (variable.value.length > 0 || environment->uses_own_prefix));
+                        (variable.spelling == SPELLING_OWN &&
+                         (variable.value.length > 0 || environment->uses_own_prefix));
         if (is_users && !is_overridden(*at, variables))
             take_variable(environment, &variable, remarks);
     }
-    look_for_cut_words(environment, "rules", environment->options.rules, variables, remarks);
-    look_for_cut_words(environment, "chaos", environment->options.chaos, variables, remarks);
+    look_for_cut_words(environment, false, variables, remarks);
+    look_for_cut_words(environment, true, variables, remarks);
 }

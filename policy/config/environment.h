@@ -33,7 +33,7 @@ struct environment {
 
 /* What there is to say about a variable. In each case it has no effect. */
 enum remark {
-    REMARK_REFUSED,        /* it is surely ours, and has a bad value or a name that is nearly right */
+    REMARK_REFUSED, /* it is surely ours, and has a bad value or a name that is nearly right */
     REMARK_DOUBTFUL_VALUE, /* a generic name of ours with a value that is not */
     REMARK_DOUBTFUL_NAME,  /* a generic name that is nearly ours */
     REMARK_FOREIGN,        /* any other name that has one of our prefixes */

@@ -52,7 +52,8 @@ const struct key *key_find(const struct key *table, size_t count, struct span na
 const struct key *option_named(const char *name);
 
 /* These write PREFIX_CALL_NAME and call-name. `call` may be NULL. */
-void key_format_name(struct text *text, const char *prefix, const struct key *key, const char *call);
+void key_format_name(struct text *text, const char *prefix, const struct key *key,
+                     const char *call);
 void key_format_flag(struct text *text, const struct key *key, const char *call);
 
 /* Finds the setting that a wrong name was meant to be. */

@@ -293,8 +293,8 @@ static const char descriptions[][96] = {
     [VALUE_RANGE] = "a duration such as 20ms, or a range such as 10ms..50ms",
     [VALUE_ERRORS] =
         "errors as in ECONNREFUSED,EAI_AGAIN, edits as in +EAI_NONAME,-ETIMEDOUT, or any",
-    [VALUE_FAILURES] = "up to 16 of: an error such as ECONNREFUSED or EAI_AGAIN, hang, short, "
-                       "reset, eof, stall, down",
+    [VALUE_FAILURES] =
+        "up to 16 of: an error such as EPIPE or EAI_AGAIN, hang, short, reset, eof, stall, down",
     [VALUE_READY] = "a duration such as 200ms, or http:/PATH of under 112 bytes",
     [VALUE_PATH] = "a path of under 4096 bytes",
     [VALUE_LOG] = "stderr, syslog or a path of under 4096 bytes",
