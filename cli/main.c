@@ -13,6 +13,8 @@ static const struct command {
     const char *help;
 } commands[] = {
     {"run", command_run, "COMMAND...", "run a command with retries, and one table for it all"},
+    {"wait", command_wait, "SERVER...", "wait until servers are ready"},
+    {"sweep", command_sweep, "COMMAND...", "find the network faults that break a command"},
     {"doctor", command_doctor, "PROGRAM|PID", "will the library load and work there? did it?"},
     {"check", command_check, "[FILE]", "validate the RETRY_* variables and a rule file"},
     {"explain", command_explain, "DESTINATION", "show the policy in force, and what set it"},

@@ -9,7 +9,7 @@ _retryshim() {
     local cur prev words cword split
     _init_completion -s -n : || return
     if ((cword == 1)); then
-        _retryshim_offer 'run doctor check explain stats --help --version'
+        _retryshim_offer 'run wait sweep doctor check explain stats --help --version'
         return
     fi
 
@@ -19,10 +19,10 @@ _retryshim() {
         operands[$flag]=$operand
     done < <("${1/#\~/$HOME}" "${words[1]}" --list-flags 2>/dev/null)
 
-    # After the flags of `run` comes a command, with a completion of its own.
+    # After the flags of `run` or `sweep` comes a command, with a completion of its own.
     local i
     for ((i = 2; i <= COMP_CWORD; i++)); do
-        [[ ${words[1]} == run ]] || break
+        [[ ${words[1]} == run || ${words[1]} == sweep ]] || break
         if [[ ${COMP_WORDS[i]} == -- ]] && ((i < COMP_CWORD)); then
             _command_offset $((i + 1))
             return
@@ -49,7 +49,7 @@ _retryshim() {
     elif [[ ${words[1]} == doctor ]]; then
         compopt -o filenames 2>/dev/null
         mapfile -t COMPREPLY < <(compgen -c -- "$cur")
-    elif [[ ${words[1]} != explain ]]; then
+    elif [[ ${words[1]} != explain && ${words[1]} != wait ]]; then
         _filedir
     fi
 }

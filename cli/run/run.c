@@ -9,6 +9,7 @@
 #include "cli/run/expectation.h"
 #include "cli/run/tree_state.h"
 #include "cli/supervise/supervisor.h"
+#include "cli/wait/wait.h"
 #include "shim/core/output.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
@@ -20,6 +21,7 @@
 static const char *exec;
 static const char *expect;
 static const char *supervise;
+static const char *awaited;
 
 static const struct usage usage = {
     .operands = "[FLAG]... [--] COMMAND [ARGUMENT]...",
@@ -31,6 +33,7 @@ static const struct usage usage = {
             {"exec", NULL, "become COMMAND instead of staying its parent", &exec},
             {"expect", "CLAIMS", "exit 1 unless totals hold, as 'injected>0,failed=0'", &expect},
             {"supervise", NULL, "reach static and Go programs, through seccomp", &supervise},
+            {"wait", "SERVER...", "first wait until this is ready; may be repeated", &awaited},
             {0}},
     .settings = SETTINGS_LISTED,
 };
@@ -159,6 +162,8 @@ int command_run(int argc, char **argv)
     tree_state_leave_ended_run();
     char **command = flags_parse(&usage, argc, argv);
     require_sound_settings();
+    if (awaited)
+        wait_before(command[0], awaited);
     if (!options->disable)
         prepare_for(command);
     if (exec)

@@ -3,7 +3,8 @@
 
 #include "policy/config/keys.h"
 
-static const char *const subcommands[] = {"run", "doctor", "check", "explain", "stats"};
+static const char *const subcommands[] = {"run",   "wait",    "sweep", "doctor",
+                                          "check", "explain", "stats"};
 
 SANDBOXED_TEST(help_fits_a_screen)
 {
