@@ -10,7 +10,8 @@
 enum {
     MAX_OPENING_BYTES = 4096,
     /* Holds any probe that has no login. */
-    PROBE_REQUEST_SIZE = 512
+    PROBE_REQUEST_SIZE = 512,
+    PROBE_WITH_LOGIN_SIZE = 1024
 };
 
 enum opening {

@@ -126,7 +126,7 @@ static void plan(const struct trial *first, const struct trial *measured)
     if (experiment_count > 0)
         return;
     struct diagnosis diagnosis;
-    diagnose_program(subject.command[0], &diagnosis);
+    diagnose_command(subject.command, &diagnosis);
     if (diagnosis.obstacle != OBSTACLE_NONE)
         errx(EXIT_RUN_FAILED, "no fault can reach %s: %s", PRINTABLE(subject.command[0]),
              diagnosis.cause.string);
