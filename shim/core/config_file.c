@@ -2,6 +2,7 @@
 
 #include "policy/base/hash.h"
 #include "policy/config/rule_parser.h"
+#include "shim/core/faults.h"
 #include "shim/os/clock.h"
 #include "shim/os/resolver.h"
 
@@ -36,7 +37,8 @@ static void install(const struct refresh *refresh, struct rules rules, void *mem
     file->rules = rules;
     file->memory = memory;
     file->memory_size = size;
-    kernel_free(old_memory, old_size);
+    if (!faults_are_being_read())
+        kernel_free(old_memory, old_size);
 }
 
 static const char *problem_text(int error)

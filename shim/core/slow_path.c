@@ -1,5 +1,6 @@
 #include "shim/core/slow_path.h"
 
+#include "shim/core/faults.h"
 #include "shim/core/hooks.h"
 #include "shim/core/log.h"
 #include "shim/core/process.h"
@@ -10,7 +11,6 @@ enum {
 };
 
 _Atomic unsigned slow_path_reasons;
-static _Atomic unsigned rules_version;
 
 /* The fingerprint of a destination and the rules' version, with the answer in its lowest bit. */
 static _Atomic uint64_t answers[REMEMBERED_ANSWERS];
@@ -41,7 +41,7 @@ void slow_path_review_settings(bool has_chores)
         flags |= calls_touched_by_rule(rule);
     if (hooks_are_loaded() || log_wants(LOG_LEVEL_DEBUG))
         flags |= SLOW_PATH_OBSERVED;
-    rules_version++;
+    faults_review();
     slow_path_reasons = flags | (has_chores ? SLOW_PATH_CHORES : 0);
 }
 
@@ -63,7 +63,7 @@ static bool find_out(const struct destination *destination)
 bool slow_path_applies(const struct destination *destination)
 {
     uint64_t place = hash_mix(destination_key(destination), address_hash(&destination->address));
-    uint64_t fingerprint = hash_mix(place, rules_version) | 1;
+    uint64_t fingerprint = hash_mix(place, faults_version) | 1;
     _Atomic uint64_t *slot = &answers[place % REMEMBERED_ANSWERS];
     uint64_t answer = *slot;
     if ((answer | 1) == fingerprint)

@@ -1,6 +1,7 @@
 #include "shim/fd/blocking.h"
 
 #include "shim/core/process.h"
+#include "shim/core/statistics.h"
 #include "shim/os/clock.h"
 #include "shim/os/signals.h"
 #include "shim/os/socket.h"
@@ -30,30 +31,20 @@ static bool sleep_until(struct loop *loop, int64_t end_ns)
     return has_slept;
 }
 
-static struct fault draw_fault(struct blocking_call *blocking, int64_t now_ns)
-{
-    struct fault fault = call_draw_fault(&blocking->call, now_ns);
-    if (fault.failure && blocking->can_fail_with &&
-        !blocking->can_fail_with(blocking->context, fault.failure))
-        fault.failure = 0;
-    call_inject(&blocking->call, &fault, now_ns);
-    return fault;
-}
-
 /* The attempt itself runs as the bare call would: without the lock, under the program's mask. */
 static int make_attempt(struct loop *loop)
 {
     struct blocking_call *blocking = loop->blocking;
     int64_t now_ns = clock_now_ns();
     call_begin_attempt(&blocking->call, now_ns);
-    struct fault fault = draw_fault(blocking, now_ns);
+    struct fault fault = call_draw_fault(&blocking->call, now_ns);
+    call_inject(&blocking->call, &fault, now_ns);
     if (fault.latency_ns > 0)
         sleep_until(loop, capped_sum(now_ns, fault.latency_ns));
-    bool is_gone = fault.latency_ns > 0 && !socket_is_the_same(loop);
     lock_leave();
     signals_release(&loop->program_mask);
     errno = blocking->entry_errno;
-    int error = is_gone ? EBADF : blocking->attempt(blocking->context, &fault);
+    int error = blocking->attempt(blocking->context, &fault);
     loop->attempts_errno = errno;
     signals_hold(&loop->program_mask);
     lock_enter();
@@ -66,12 +57,24 @@ static bool wait_for_turn(struct loop *loop)
     do {
         if (loop->blocking->was_interrupted || !sleep_until(loop, call->retry.due_ns))
             return false;
-    } while (!call_admit(call, clock_now_ns()));
-    return socket_is_the_same(loop);
+    } while (!call_admit(call, clock_now_ns()) && call->is_open);
+    return call->is_open && socket_is_the_same(loop);
+}
+
+static void count_strike(struct call *call, struct strike *strike)
+{
+    if (strike->fault.failure != 0 || strike->fault.latency_ns != 0 || strike->bytes != 0)
+        call->row = statistics_row_for_struck_send(call->row, &call->retry.destination,
+                                                   call->retry.attempts + 1);
+    call_inject(call, &strike->fault, clock_now_ns());
+    call->row->counts[COUNT_BYTES] += strike->bytes;
+    *strike = (struct strike){.is_for_caller = true};
 }
 
 static enum verdict judge(struct blocking_call *blocking, int error)
 {
+    if (blocking->strike)
+        count_strike(&blocking->call, blocking->strike);
     enum verdict verdict = call_end_attempt(&blocking->call, error,
                                             error == 0 ? blocking->answer : NULL, clock_now_ns());
     if (error == 0 && verdict != VERDICT_ACCEPT) {

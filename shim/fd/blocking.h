@@ -1,4 +1,4 @@
-/* The retry loop of calls that wait inside themselves: lookups, sends and unix connects. */
+/* The retry loop of calls that wait inside themselves: lookups and sends. */
 #pragma once
 
 #include "shim/core/call.h"
@@ -10,6 +10,14 @@ enum {
     ATTEMPT_VOID = INT32_MAX - 1
 };
 
+/* What struck an attempt that drew its own fault. */
+struct strike {
+    bool is_for_caller; /* set on the way in, if the caller counts the call whatever comes of it */
+    bool is_counted;    /* in its destination's row, already */
+    struct fault fault; /* otherwise, what the caller is to count */
+    size_t bytes;
+};
+
 struct blocking_call {
     struct call call; /* filled in as call.h says */
     struct call_traits traits;
@@ -18,11 +26,10 @@ struct blocking_call {
 
     /* Makes one attempt, or fakes the fault's failure, without the lock. Returns its error. */
     int (*attempt)(void *context, const struct fault *fault);
-    /* Whether a failure can happen to this call at all. May be NULL. */
-    bool (*can_fail_with)(void *context, int failure);
     /* Frees the result of an attempt that a hook has rejected. May be NULL. */
     void (*discard)(void *context);
     void *context;
+    struct strike *strike;       /* where a send's attempts leave theirs */
     const struct answer *answer; /* where a lookup's attempts leave theirs */
 
     bool was_interrupted;

@@ -40,6 +40,16 @@ struct descriptor *descriptor_find_high(int fd, bool creates)
     return block ? &block[fd % DESCRIPTORS_IN_A_BLOCK] : NULL;
 }
 
+struct descriptor *descriptor_next(int *fd)
+{
+    for (; *fd < MAX_BLOCKS * DESCRIPTORS_IN_A_BLOCK; *fd += DESCRIPTORS_IN_A_BLOCK) {
+        struct descriptor *descriptor = descriptor_find(*fd);
+        if (descriptor)
+            return descriptor;
+    }
+    return NULL;
+}
+
 /* The count rises first and falls last, so it is never 0 while a descriptor is watched. */
 bool descriptor_change_watch(struct descriptor *descriptor, enum watch from, enum watch to)
 {

@@ -95,6 +95,9 @@ static inline struct descriptor *descriptor_find(int fd)
                                                  : descriptor_find_high(fd, false);
 }
 
+/* Walks the table: the entry of `*fd`, or of the next number that has one. NULL ends the walk. */
+struct descriptor *descriptor_next(int *fd);
+
 /* NULL for a negative number, or without memory. */
 static inline struct descriptor *descriptor_claim(int fd)
 {

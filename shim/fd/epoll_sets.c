@@ -5,10 +5,18 @@
 #include "shim/os/kernel.h"
 
 #include <errno.h>
+#include <limits.h>
 
 enum {
     WAITER_MARKS = 1024,
     SEVERAL_THREADS = 1
+};
+
+/* What a mask has done to a registration. */
+enum {
+    ALTERED_NOT,
+    ALTERED_NARROWED,
+    ALTERED_SILENCED
 };
 
 _Thread_local int epoll_last_waited_plus_one;
@@ -21,24 +29,67 @@ static uintptr_t this_thread(void)
     return (uintptr_t)&epoll_last_waited_plus_one;
 }
 
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+/* A name is a serial number over the low bits of the set's first descriptor. */
+int epoll_set_name(int epoll_fd)
+{
+    static _Atomic unsigned serial;
+    struct descriptor *set = descriptor_claim(epoll_fd);
+    if (!set || PEEK(set->set_name) != 0)
+        return epoll_set_of(epoll_fd);
+    unsigned next = (PEEK(serial) + 1) % (INT_MAX / DESCRIPTORS_IN_A_BLOCK);
+    int name = (int)next * DESCRIPTORS_IN_A_BLOCK + epoll_fd % DESCRIPTORS_IN_A_BLOCK;
+    POKE(serial, next);
+    POKE(set->has_notes, true);
+    atomic_compare_exchange_strong(&set->set_name, &(int){0}, name + 1);
+    return epoll_set_of(epoll_fd);
+}
+
+/* Any descriptor of the set, or -1 if it has been closed. */
+static int descriptor_of_set(int set)
+{
+    if (set < 0 || epoll_set_of(set % DESCRIPTORS_IN_A_BLOCK) == set)
+        return set < 0 ? -1 : set % DESCRIPTORS_IN_A_BLOCK;
+    for (int fd = 0; descriptor_next(&fd); fd++)
+        if (epoll_set_of(fd) == set)
+            return fd;
+    return -1;
+}
+
 void epoll_set_note_copy(int old_fd, int new_fd)
 {
     struct descriptor *copy = descriptor_claim(new_fd);
     if (!copy)
         return;
-    copy->set_name = epoll_set_of(old_fd) + 1;
-    copy->has_notes = true;
+    POKE(copy->set_name, epoll_set_name(old_fd) + 1);
+    POKE(copy->has_notes, true);
+}
+
+void epoll_set_note_first_control(int epoll_fd)
+{
+    if (epoll_set_name(epoll_fd) >= 0)
+        descriptor_find(epoll_fd)->is_known_set = true;
 }
 
 bool epoll_set_is_filled_unseen(int epoll_fd)
 {
-    const struct descriptor *set = descriptor_find(epoll_set_of(epoll_fd));
-    return !set || !set->is_known_set;
+    int set = epoll_set_of(epoll_fd);
+    if (set >= 0 && descriptor_find(epoll_fd)->is_known_set)
+        return false;
+    const struct descriptor *copy;
+    for (int fd = 0; set >= 0 && (copy = descriptor_next(&fd)); fd++)
+        if (copy->is_known_set && epoll_set_of(fd) == set) {
+            descriptor_find(epoll_fd)->is_known_set = true;
+            return false;
+        }
+    return true;
 }
 
 void epoll_set_note_new_waiter(int epoll_fd)
 {
-    _Atomic uintptr_t *mark = &waiter_marks[(unsigned)epoll_set_of(epoll_fd) % WAITER_MARKS];
+    _Atomic uintptr_t *mark = &waiter_marks[(unsigned)epoll_set_name(epoll_fd) % WAITER_MARKS];
     uintptr_t earlier = *mark;
     epoll_last_waited_plus_one = (int)((unsigned)epoll_fd + 1);
     if (earlier == this_thread() || earlier == SEVERAL_THREADS)
@@ -54,9 +105,6 @@ enum epoll_waiters epoll_set_waiters(int set)
            : mark == this_thread() ? WAITERS_ONLY_THIS_THREAD
                                    : WAITERS_OTHER_THREADS;
 }
-
-#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
-#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 enum {
     INDEX_SETS = 4096
@@ -101,6 +149,7 @@ void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
     place = place >= 0 ? place : place_of(descriptor, -1);
     struct registration *registration =
         &descriptor->registrations[place >= 0 ? place : MAX_REGISTRATIONS - 1];
+    POKE(registration->altered, 0);
     POKE(registration->events, event->events);
     POKE(registration->data, event->data.u64);
     POKE(registration->set_plus_one, (int)((unsigned)set + 1));
@@ -110,7 +159,8 @@ void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
 bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
                              struct epoll_event *event)
 {
-    int place = descriptor && epoll_fd >= 0 ? place_of(descriptor, epoll_set_of(epoll_fd)) : -1;
+    int set = epoll_set_of(epoll_fd);
+    int place = descriptor && set >= 0 ? place_of(descriptor, set) : -1;
     if (place < 0)
         return false;
     event->events = PEEK(descriptor->registrations[place].events);
@@ -137,7 +187,8 @@ static bool is_stale(uint64_t hint)
 {
     int fd = (int)(uint32_t)hint;
     const struct descriptor *descriptor = descriptor_find(fd);
-    for (int i = 0; hint != 0 && descriptor_is_watched(descriptor) && i < MAX_REGISTRATIONS; i++)
+    bool is_sought = descriptor && (descriptor_is_watched(descriptor) || descriptor->stream.link);
+    for (int i = 0; hint != 0 && is_sought && i < MAX_REGISTRATIONS; i++)
         if (hint_for(hash_of_registration(&descriptor->registrations[i]), fd) == hint)
             return false;
     return true;
@@ -202,6 +253,8 @@ static void learn_line(void *epoll_fd, struct span line)
 void epoll_index_learn(int epoll_fd)
 {
     char path[48];
+    if (epoll_set_name(epoll_fd) < 0)
+        return;
     struct text text = text_in(path, sizeof path);
     text_printf(&text, "/proc/self/fdinfo/%d", epoll_fd);
     proc_file_each_line(path, learn_line, &epoll_fd);
@@ -219,8 +272,58 @@ bool epoll_rearm(int epoll_fd, int fd, const struct descriptor *descriptor)
 
 void epoll_repeat_edge(int fd)
 {
-    const struct descriptor *descriptor = descriptor_find(fd);
-    for (int i = 0; descriptor && i < MAX_REGISTRATIONS; i++)
-        if (!(PEEK(descriptor->registrations[i].events) & EPOLLONESHOT))
-            epoll_rearm(set_of(&descriptor->registrations[i]), fd, descriptor);
+    struct descriptor *descriptor = descriptor_find(fd);
+    for (int i = 0; descriptor && i < MAX_REGISTRATIONS; i++) {
+        const struct registration *registration = &descriptor->registrations[i];
+        /* One that is altered gets its edge when it is restored. */
+        if ((PEEK(registration->events) & (EPOLLET | EPOLLONESHOT)) == EPOLLET &&
+            !PEEK(registration->altered))
+            epoll_rearm(descriptor_of_set(set_of(registration)), fd, descriptor);
+    }
+}
+
+static void change(int epoll_fd, int fd, const struct registration *registration, uint32_t events)
+{
+    struct epoll_event event = {events, {.u64 = PEEK(registration->data)}};
+    /* EPOLLEXCLUSIVE forbids a change. */
+    if (REAL(epoll_ctl)(epoll_fd, EPOLL_CTL_MOD, fd, &event) != 0 && errno == EINVAL &&
+        REAL(epoll_ctl)(epoll_fd, EPOLL_CTL_DEL, fd, &event) == 0)
+        REAL(epoll_ctl)(epoll_fd, EPOLL_CTL_ADD, fd, &event);
+}
+
+uint32_t epoll_withhold(int epoll_fd, int fd, uint32_t events, uint32_t withheld, uint32_t masked)
+{
+    struct descriptor *descriptor = descriptor_find(fd);
+    int place = place_of(descriptor, epoll_set_of(epoll_fd));
+    uint32_t left = events & ~withheld;
+    if (place < 0)
+        return left;
+    struct registration *registration = &descriptor->registrations[place];
+    const uint32_t wanted = registration->events;
+    if (left != 0 && (wanted & EPOLLONESHOT)) {
+        registration->altered = ALTERED_NOT; /* it has fired, and is the program's to rearm */
+    } else if (left != 0) {
+        if ((wanted & EPOLLET) && (events & masked))
+            registration->altered = ALTERED_NARROWED;
+    } else if (!(events & masked)) {
+        epoll_rearm(epoll_fd, fd, descriptor); /* the mask has just ended */
+    } else if (!(events & (EPOLLERR | EPOLLHUP))) {
+        change(epoll_fd, fd, registration, wanted & ~masked);
+        registration->altered = ALTERED_NARROWED;
+    } else if (registration->altered != ALTERED_SILENCED) {
+        /* A hang-up cannot be left out, but as an edge it comes only once more. */
+        change(epoll_fd, fd, registration, EPOLLET);
+        registration->altered = ALTERED_SILENCED;
+    }
+    return left;
+}
+
+void epoll_restore(int fd, struct descriptor *descriptor)
+{
+    for (int i = 0; i < MAX_REGISTRATIONS; i++) {
+        struct registration *registration = &descriptor->registrations[i];
+        if (atomic_exchange(&registration->altered, ALTERED_NOT) != ALTERED_NOT &&
+            set_of(registration) >= 0)
+            change(descriptor_of_set(set_of(registration)), fd, registration, registration->events);
+    }
 }

@@ -8,24 +8,29 @@
 
 extern _Thread_local int epoll_last_waited_plus_one;
 
-/* One number for a descriptor and all its copies. Tokio waits on one and registers through another.
+/*
+ * One name for a set and all its copies, which no later set on the same number gets. Tokio waits on
+ * one descriptor and registers through another. -1 if it has no name yet.
  */
 static inline int epoll_set_of(int epoll_fd)
 {
     const struct descriptor *descriptor = descriptor_find(epoll_fd);
-    int original_plus_one =
-        descriptor ? atomic_load_explicit(&descriptor->set_name, memory_order_relaxed) : 0;
-    return original_plus_one != 0 ? original_plus_one - 1 : epoll_fd;
+    return (descriptor ? atomic_load_explicit(&descriptor->set_name, memory_order_relaxed) : 0) - 1;
 }
+
+/* The same, but gives it one. */
+int epoll_set_name(int epoll_fd);
 
 /* After any dup, since we cannot tell which descriptors are epoll sets. */
 void epoll_set_note_copy(int old_fd, int new_fd);
 
+void epoll_set_note_first_control(int epoll_fd) __attribute__((cold));
+
 static inline void epoll_set_note_control(int epoll_fd)
 {
-    struct descriptor *set = descriptor_claim(epoll_set_of(epoll_fd));
-    if (set && !atomic_load_explicit(&set->is_known_set, memory_order_relaxed))
-        set->has_notes = set->is_known_set = true;
+    const struct descriptor *set = descriptor_find(epoll_fd);
+    if (!set || !atomic_load_explicit(&set->is_known_set, memory_order_relaxed))
+        epoll_set_note_first_control(epoll_fd);
 }
 
 /* Whether the program has never used epoll_ctl on it, and so must fill it some other way. */
@@ -45,12 +50,13 @@ enum epoll_waiters {
     WAITERS_OTHER_THREADS
 };
 
-/* Who has ever waited on the set that has this number. It may err toward other threads. */
+/* Who has ever waited on the set that has this name. It may err toward other threads. */
 enum epoll_waiters epoll_set_waiters(int set);
 
 /*
  * An epoll event carries the program's data and not the descriptor, so we note what epoll_ctl
- * registers, and index the sockets that are connecting by that data. No lock is needed.
+ * registers, and index by that data the sockets that are connecting or have a link. No lock is
+ * needed.
  */
 
 enum {
@@ -83,3 +89,10 @@ bool epoll_rearm(int epoll_fd, int fd, const struct descriptor *descriptor);
 
 /* Gives edge-triggered sets the edge that follows a full send buffer. */
 void epoll_repeat_edge(int fd);
+
+/*
+ * Drops the `withheld` bits of an event that the set gave, and returns the rest. Keeps the set from
+ * giving the `masked` ones again until epoll_restore. These two need the lock.
+ */
+uint32_t epoll_withhold(int epoll_fd, int fd, uint32_t events, uint32_t withheld, uint32_t masked);
+void epoll_restore(int fd, struct descriptor *descriptor);

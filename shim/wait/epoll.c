@@ -2,7 +2,10 @@
 
 #include "shim/core/process.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/mask.h"
 #include "shim/fd/real.h"
+#include "shim/fd/stream.h"
+#include "shim/os/kernel.h"
 #include "shim/wait/wait.h"
 
 struct epoll_set {
@@ -107,16 +110,51 @@ static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event
     return hidden;
 }
 
+/* Takes from the event what a mask or a fault keeps back. False if the set cannot be quietened. */
+static bool withhold(const struct epoll_set *set, struct epoll_event *event)
+{
+    int fds[EPOLL_INDEX_WAYS];
+    int count = epoll_index_find(set->fd, event->data.u64, fds);
+    if (count == 0 && links_in_use > 0) {
+        const struct descriptor *descriptor = descriptor_find(event->data.fd);
+        struct epoll_event registered;
+        if (!descriptor || !descriptor->stream.link ||
+            epoll_find_registration(descriptor, set->fd, &registered) ||
+            !epoll_set_is_filled_unseen(set->fd))
+            return true;
+        event->events &= ~stream_withheld_events(event->data.fd, event->events);
+        return event->events != 0;
+    }
+    for (int i = 0; i < count && event->events != 0; i++) {
+        /* Descriptors may share their data. */
+        if (count > 1 && !((uint32_t)kernel_poll(fds[i], POLLIN | POLLOUT, 0) & event->events))
+            continue;
+        uint32_t withheld = stream_withheld_events(fds[i], event->events);
+        if ((withheld & event->events) && lock_enter()) {
+            event->events = epoll_withhold(set->fd, fds[i], event->events, withheld,
+                                           descriptor_masked_events(fds[i], NULL));
+            lock_leave();
+        }
+    }
+    return true;
+}
+
 static int sift_epoll(void *context, int ready, uint32_t disturbances)
 {
     struct epoll_set *set = context;
+    bool is_quiet = true;
     for (int i = 0; i < ready; i++)
         if (is_hidden(set, ready, &set->events[i], disturbances))
             set->events[i].events = 0;
+        else if (links_in_use > 0 || descriptors_masked > 0)
+            is_quiet &= withhold(set, &set->events[i]);
     int kept = 0;
     for (int i = 0; i < ready; i++)
         if (set->events[i].events != 0)
             set->events[kept++] = set->events[i];
+    /* A set that is filled through io_uring is not ours to alter, so it will say the same again. */
+    if (kept == 0 && !is_quiet)
+        kernel_sleep(MILLISECOND);
     return kept;
 }
 
@@ -124,6 +162,11 @@ int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *
                  int capacity)
 {
     struct epoll_set set = {epoll_fd, events, capacity, false};
+    if (wait_needs_only_a_limit(&wait, ready)) {
+        int64_t limit_ms = smaller(wait.first_sleep_ns / MILLISECOND, INT32_MAX);
+        ready = REAL(epoll_pwait)(epoll_fd, events, capacity, (int)limit_ms, wait.mask);
+        ready = ready == 0 ? WAIT_GOES_ON : ready;
+    }
     /* A busy loop's events are there already, and taking them needs no clock and no signal mask. */
     if (ready == WAIT_NOT_BEGUN && !wait_has_timer_due()) {
         int at_once = take_events(&set);
@@ -132,6 +175,6 @@ int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *
     return wait_finish(
         &wait, ready,
         &(struct wait_method){sleep_in_epoll, sift_epoll, NULL, &set,
-                              timer_group_of_epoll_set((unsigned)epoll_set_of(epoll_fd))},
+                              timer_group_of_epoll_set((unsigned)epoll_set_name(epoll_fd))},
         NULL);
 }

@@ -1,6 +1,8 @@
 #include "shim/wait/select.h"
 
+#include "shim/fd/mask.h"
 #include "shim/fd/real.h"
+#include "shim/fd/stream.h"
 #include "shim/os/kernel.h"
 #include "shim/wait/wait.h"
 
@@ -93,11 +95,30 @@ bool select_begin(struct select_sets *sets)
     return true;
 }
 
+static uint32_t event_of_set(int which)
+{
+    return which == SELECT_WRITES ? POLLOUT : which == SELECT_READS ? POLLIN : POLLPRI;
+}
+
+/* Returns when the first of their masks ends. */
+static int64_t leave_out_masked(struct select_sets *sets)
+{
+    int64_t until_ns = UNLIMITED;
+    for (int which = 0; which < SELECT_SET_COUNT; which++)
+        for (size_t word = 0; word < sets->words; word++)
+            for (unsigned long bits = copy_of(sets, which)[word]; bits; bits &= bits - 1)
+                if (descriptor_masked_events(fd_of(word, bits), &until_ns) & event_of_set(which))
+                    copy_of(sets, which)[word] &= ~lowest_bit(bits);
+    return until_ns;
+}
+
 static int sleep_in_select(void *context, int64_t timeout_ns, const sigset_t *mask)
 {
     struct select_sets *sets = context;
     struct timespec slice;
     fill_copies(sets);
+    if (descriptors_masked > 0)
+        timeout_ns = smaller(timeout_ns, wait_slice_until(leave_out_masked(sets)));
     return REAL(pselect)(sets->limit, sets->copies[SELECT_READS], sets->copies[SELECT_WRITES],
                          sets->copies[SELECT_EXCEPTIONS],
                          wait_slice_as_timespec(timeout_ns, &slice), mask);
@@ -127,6 +148,10 @@ static int sift_select(void *context, int ready, uint32_t disturbances)
         for (int which = 0; which < SELECT_SET_COUNT; which++) {
             unsigned long *bits = &copy_of(sets, which)[word];
             *bits &= ~hidden & programs_word(sets, which, word);
+            for (unsigned long left = *bits; left; left &= left - 1)
+                if (stream_withheld_events(fd_of(word, left), event_of_set(which)) &
+                    event_of_set(which))
+                    *bits &= ~lowest_bit(left);
             kept += *bits ? __builtin_popcountl(*bits) : 0;
         }
     }

@@ -77,6 +77,15 @@ static bool time_out(int fd)
     return true;
 }
 
+/* A hook's own waits are not the program's. */
+int64_t wait_do_chores(void)
+{
+    if (lock_is_mine)
+        return UNLIMITED;
+    links_do_chores();
+    return links_time_to_chores_ns();
+}
+
 /* One wait, from its first slice to its last. */
 struct slices {
     const struct wait *wait;
@@ -135,7 +144,8 @@ static int wait_once(struct slices *slices, int64_t end_ns)
 {
     const struct wait_method *method = slices->method;
     int64_t promise = 0;
-    int64_t slice_ns = wait_slice_until(smaller(end_ns, run_timers(slices, &promise)));
+    int64_t slice_ns = links_may_exist() ? wait_do_chores() : UNLIMITED;
+    slice_ns = smaller(slice_ns, wait_slice_until(smaller(end_ns, run_timers(slices, &promise))));
     const sigset_t *mask = slices->wait->mask;
     sigset_t sleep_mask;
     if (slices->holds_signals && !mask) {
@@ -149,12 +159,12 @@ static int wait_once(struct slices *slices, int64_t end_ns)
 }
 
 static int wait_in_slices(const struct wait *wait, const struct wait_method *method, int64_t end_ns,
-                          bool has_hidden_events)
+                          bool has_slept)
 {
     struct slices slices = {wait, method, timer_group_of_this_thread(), .holds_signals = false};
     if (method->all_descriptors)
         method->all_descriptors(method->context, claim_timer);
-    if (has_hidden_events || own_timer_ns(&slices) < end_ns)
+    if (has_slept || own_timer_ns(&slices) < end_ns)
         hold_signals(&slices);
     int ready;
     while ((ready = wait_once(&slices, end_ns)) == 0 && wait_slice_until(end_ns) > 0)
@@ -187,16 +197,22 @@ int64_t wait_slice_until(int64_t end_ns)
 int wait_finish(const struct wait *wait, int ready, const struct wait_method *method,
                 int64_t *left_ns)
 {
+    if (wait_needs_only_a_limit(wait, ready)) {
+        ready = method->sleep(method->context, wait->first_sleep_ns, wait->mask);
+        ready = ready == 0 ? WAIT_GOES_ON : ready;
+        if (left_ns && wait->timeout_ns != UNLIMITED)
+            *left_ns = larger(wait->timeout_ns - (stopwatch_start() - wait->stopwatch), 0);
+    }
     if (ready == 0 || ready == -1)
         return ready;
     int saved_errno = errno;
-    bool had_events = ready > 0;
-    ready = had_events ? method->sift(method->context, ready, wait->disturbances) : 0;
+    bool has_slept = ready != WAIT_NOT_BEGUN;
+    ready = ready > 0 ? method->sift(method->context, ready, wait->disturbances) : 0;
     if (ready == 0) {
         int64_t end_ns = wait->timeout_ns == 0 || wait->timeout_ns == UNLIMITED
                              ? wait->timeout_ns
                              : capped_sum(stopwatch_started_ns(wait->stopwatch), wait->timeout_ns);
-        ready = wait_in_slices(wait, method, end_ns, had_events);
+        ready = wait_in_slices(wait, method, end_ns, has_slept);
         if (left_ns)
             *left_ns = larger(end_ns - clock_now_ns(), 0);
     }

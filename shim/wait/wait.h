@@ -5,7 +5,8 @@
 #pragma once
 
 #include "shim/core/timers.h"
-#include "shim/fd/descriptor.h"
+#include "shim/fd/link.h"
+#include "shim/fd/mask.h"
 #include "shim/os/clock.h"
 
 #include <signal.h>
@@ -23,9 +24,10 @@ enum event_meaning {
  */
 bool connection_hides_event(int fd, enum event_meaning meaning, uint32_t disturbances_before_wait);
 
-/* In place of a result: the program's own call was not made. */
+/* In place of a result: the program's own call was not made, or only its first sleep. */
 enum {
-    WAIT_NOT_BEGUN = -2
+    WAIT_NOT_BEGUN = -2,
+    WAIT_GOES_ON = -3
 };
 
 /* A time-out that the kernel will refuse. */
@@ -36,6 +38,7 @@ struct wait {
     const sigset_t *mask; /* the program's choice for the wait, or NULL */
     int64_t stopwatch;
     uint32_t disturbances;
+    int64_t first_sleep_ns; /* less than the time-out, if rules may change before that ends */
 };
 
 struct wait_method {
@@ -66,11 +69,22 @@ static inline int64_t wait_timeout_from(int64_t seconds, int64_t fraction, int64
 #define WAIT_TIMEVAL(t) \
     ((t) ? wait_timeout_from((t)->tv_sec, (t)->tv_usec, MICROSECOND) : UNLIMITED)
 
+/* Whether a poll or a select can be left to the kernel altogether. */
+static inline bool waits_are_plain(void)
+{
+    return !descriptors_are_watched() && !links_may_exist();
+}
+
+/* Returns how long a wait may sleep before it must do the chores again. */
+int64_t wait_do_chores(void);
+
 static inline struct wait wait_begin(int64_t timeout_ns, const sigset_t *mask)
 {
     bool is_timed = timeout_ns > 0 && timeout_ns != UNLIMITED;
+    int64_t first_sleep_ns = links_may_exist() ? smaller(timeout_ns, wait_do_chores()) : timeout_ns;
     return (struct wait){timeout_ns, mask, is_timed ? stopwatch_start() : 0,
-                         atomic_load_explicit(&descriptor_disturbances, memory_order_acquire)};
+                         atomic_load_explicit(&descriptor_disturbances, memory_order_acquire),
+                         first_sleep_ns};
 }
 
 /* By the coarse clock, so a loop that never sleeps may serve a timer a tick late. */
@@ -83,8 +97,15 @@ static inline bool wait_has_timer_due(void)
 static inline bool wait_may_forward(const struct wait *wait)
 {
     int64_t next_ns = atomic_load_explicit(&timers_next_ns, memory_order_relaxed);
-    return next_ns == UNLIMITED || wait->timeout_ns == WAIT_INVALID ||
-           (wait->timeout_ns == 0 && !wait_has_timer_due());
+    return (next_ns == UNLIMITED && wait->first_sleep_ns == wait->timeout_ns) ||
+           wait->timeout_ns == WAIT_INVALID || (wait->timeout_ns == 0 && !wait_has_timer_due());
+}
+
+/* Whether one system call serves for the first sleep, as it would have for the program's own. */
+static inline bool wait_needs_only_a_limit(const struct wait *wait, int ready)
+{
+    return ready == WAIT_NOT_BEGUN && timers_next_ns == UNLIMITED && descriptors_masked == 0 &&
+           wait->first_sleep_ns < wait->timeout_ns;
 }
 
 /* Whether the result can go to the program without a look. */
@@ -92,7 +113,7 @@ static inline bool wait_is_over(const struct wait *wait, int ready)
 {
     if (ready <= 0)
         return ready != WAIT_NOT_BEGUN;
-    return !descriptors_are_watched() &&
+    return !descriptors_are_watched() && !links_in_use &&
            atomic_load_explicit(&descriptor_disturbances, memory_order_acquire) ==
                wait->disturbances;
 }

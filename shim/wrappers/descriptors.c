@@ -1,5 +1,6 @@
 /* The calls that make, close and duplicate descriptors. */
-#include "shim/fd/connection_calls.h"
+#include "shim/wrappers/descriptors.h"
+
 #include "shim/fd/epoll_sets.h"
 #include "shim/fd/real.h"
 #include "shim/os/kernel.h"
@@ -12,7 +13,7 @@
 EXPORT int socket(int domain, int type, int protocol)
 {
     int fd = REAL(socket)(domain, type, protocol);
-    connection_forget(fd);
+    forget_descriptor(fd);
     /* This spares connect a system call. */
     bool is_stream = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
     struct descriptor *descriptor =
@@ -28,7 +29,7 @@ static inline void before_close(int fd)
 {
     if (fd == STDERR_FILENO)
         shim_before_closing_stderr();
-    connection_forget(fd);
+    forget_descriptor(fd);
 }
 
 EXPORT int close(int fd)
@@ -62,8 +63,9 @@ static int after_dup(int old_fd, int new_fd)
         connection_hand_over(old_fd);
         return new_fd;
     }
-    connection_forget(new_fd);
+    forget_descriptor(new_fd);
     epoll_set_note_copy(old_fd, new_fd);
+    stream_after_dup(old_fd, new_fd);
     enum watch watch = descriptor_watch(descriptor_find(old_fd));
     if (watch >= WATCH_FIRST_ATTEMPT)
         connection_after_dup(old_fd, new_fd);
@@ -83,7 +85,7 @@ static bool before_replacing(int old_fd, int new_fd)
     int saved_errno = errno;
     if (old_fd != new_fd && descriptor_is_watched(descriptor_find(new_fd)) &&
         kernel_fcntl(old_fd, F_GETFD, 0) >= 0)
-        connection_forget(new_fd);
+        forget_descriptor(new_fd);
     errno = saved_errno;
     return new_fd == STDERR_FILENO && shim_before_replacing_stderr();
 }

@@ -2,16 +2,39 @@
  * The epoll family. Unlike poll, a wait must look again on return even if nothing was pending when
  * it began: another thread may have added a socket to the set meanwhile.
  */
+#include "shim/core/serving.h"
 #include "shim/fd/connection_calls.h"
 #include "shim/fd/epoll_sets.h"
 #include "shim/fd/real.h"
 #include "shim/wait/epoll.h"
+
+#include <errno.h>
+
+/* A mask alters the registration, so the two must not cross. */
+__attribute__((noinline)) static int control_under_rules(int epoll_fd, int operation, int fd,
+                                                         struct epoll_event *event)
+{
+    bool is_locked = descriptor_masked_events(fd, NULL) && lock_enter();
+    int result = REAL(epoll_ctl)(epoll_fd, operation, fd, event);
+    int error = errno;
+    struct descriptor *descriptor = result == 0 ? descriptor_claim(fd) : NULL;
+    if (descriptor)
+        epoll_note_registration(descriptor, epoll_fd, operation == EPOLL_CTL_DEL ? NULL : event);
+    if (is_locked)
+        lock_leave();
+    if (descriptor && operation != EPOLL_CTL_DEL && link_of(fd))
+        epoll_index_add(fd, descriptor);
+    errno = error;
+    return result;
+}
 
 EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
     epoll_set_note_control(epoll_fd);
     if (descriptor_is_watched(descriptor_find(fd)))
         return connection_epoll_ctl(epoll_fd, operation, fd, event);
+    if (links_may_exist())
+        return control_under_rules(epoll_fd, operation, fd, event);
     int result = REAL(epoll_ctl)(epoll_fd, operation, fd, event);
     struct descriptor *descriptor = result == 0 ? descriptor_claim(fd) : NULL;
     if (descriptor)
@@ -21,6 +44,7 @@ EXPORT int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *ev
 
 static inline struct wait begin(int epoll_fd, int64_t timeout_ns, const sigset_t *mask)
 {
+    serving_note_event_loop();
     epoll_set_note_waiter(epoll_fd);
     return wait_begin(timeout_ns, mask);
 }

@@ -1,6 +1,14 @@
 /* poll and ppoll. Where the count is too big, libc's own check must get to abort the program. */
+#include "shim/core/serving.h"
 #include "shim/fd/real.h"
 #include "shim/wait/poll.h"
+
+static inline bool is_plain(nfds_t count)
+{
+    if (count > 1)
+        serving_note_event_loop();
+    return waits_are_plain();
+}
 
 __attribute__((noinline)) static int poll_watched(struct pollfd *entries, nfds_t count,
                                                   int timeout_ms)
@@ -12,8 +20,8 @@ __attribute__((noinline)) static int poll_watched(struct pollfd *entries, nfds_t
 
 EXPORT int poll(struct pollfd *entries, nfds_t count, int timeout_ms)
 {
-    return descriptors_are_watched() ? poll_watched(entries, count, timeout_ms)
-                                     : REAL(poll)(entries, count, timeout_ms);
+    return is_plain(count) ? REAL(poll)(entries, count, timeout_ms)
+                           : poll_watched(entries, count, timeout_ms);
 }
 
 /* `real` takes `timeout`, whose type depends on the size of the program's time_t. */
@@ -30,7 +38,7 @@ __attribute__((noinline)) static int ppoll_watched(void *real, struct pollfd *en
 EXPORT int ppoll(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
                  const sigset_t *mask)
 {
-    if (!descriptors_are_watched())
+    if (is_plain(count))
         return REAL(ppoll)(entries, count, timeout, mask);
     return ppoll_watched(REAL(ppoll), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
 }
@@ -38,7 +46,7 @@ EXPORT int ppoll(struct pollfd *entries, nfds_t count, const struct timespec *ti
 #ifdef __GLIBC__
 EXPORT int __poll_chk(struct pollfd *entries, nfds_t count, int timeout_ms, size_t room)
 {
-    if (!descriptors_are_watched() || count > room / sizeof *entries)
+    if (is_plain(count) || count > room / sizeof *entries)
         return REAL(__poll_chk)(entries, count, timeout_ms, room);
     return poll_watched(entries, count, timeout_ms);
 }
@@ -46,7 +54,7 @@ EXPORT int __poll_chk(struct pollfd *entries, nfds_t count, int timeout_ms, size
 EXPORT int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timespec *timeout,
                        const sigset_t *mask, size_t room)
 {
-    if (!descriptors_are_watched() || count > room / sizeof *entries)
+    if (is_plain(count) || count > room / sizeof *entries)
         return REAL(__ppoll_chk)(entries, count, timeout, mask, room);
     return ppoll_watched(REAL(ppoll), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
 }
@@ -56,7 +64,7 @@ EXPORT int __ppoll_chk(struct pollfd *entries, nfds_t count, const struct timesp
 EXPORT int __ppoll64(struct pollfd *entries, nfds_t count, const struct timespec64 *timeout,
                      const sigset_t *mask)
 {
-    if (!descriptors_are_watched())
+    if (is_plain(count))
         return REAL(__ppoll64)(entries, count, timeout, mask);
     return ppoll_watched(REAL(__ppoll64), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
 }
@@ -64,7 +72,7 @@ EXPORT int __ppoll64(struct pollfd *entries, nfds_t count, const struct timespec
 EXPORT int __ppoll64_chk(struct pollfd *entries, nfds_t count, const struct timespec64 *timeout,
                          const sigset_t *mask, size_t room)
 {
-    if (!descriptors_are_watched() || count > room / sizeof *entries)
+    if (is_plain(count) || count > room / sizeof *entries)
         return REAL(__ppoll64_chk)(entries, count, timeout, mask, room);
     return ppoll_watched(REAL(__ppoll64), entries, count, timeout, WAIT_TIMESPEC(timeout), mask);
 }

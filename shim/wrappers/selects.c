@@ -1,4 +1,5 @@
 /* select and pselect. */
+#include "shim/core/serving.h"
 #include "shim/fd/real.h"
 #include "shim/wait/select.h"
 
@@ -10,6 +11,13 @@ struct select_call {
     int64_t timeout_ns;
     const sigset_t *mask;
 };
+
+static inline bool is_plain(int limit, const fd_set *reads)
+{
+    if (reads && limit > 0)
+        serving_note_event_loop();
+    return waits_are_plain();
+}
 
 static int forward(const struct select_call *call, int limit, fd_set *const *sets)
 {
@@ -54,7 +62,7 @@ __attribute__((noinline)) static int select_with_timeval(int limit, fd_set *read
 EXPORT int select(int limit, fd_set *reads, fd_set *writes, fd_set *exceptions,
                   struct timeval *timeout)
 {
-    if (!descriptors_are_watched())
+    if (is_plain(limit, reads))
         return REAL(select)(limit, reads, writes, exceptions, timeout);
     return select_with_timeval(limit, reads, writes, exceptions, timeout);
 }
@@ -62,7 +70,7 @@ EXPORT int select(int limit, fd_set *reads, fd_set *writes, fd_set *exceptions,
 EXPORT int pselect(int limit, fd_set *reads, fd_set *writes, fd_set *exceptions,
                    const struct timespec *timeout, const sigset_t *mask)
 {
-    if (!descriptors_are_watched())
+    if (is_plain(limit, reads))
         return REAL(pselect)(limit, reads, writes, exceptions, timeout, mask);
     struct select_call call = {REAL(pselect), true, (void *)timeout, WAIT_TIMESPEC(timeout), mask};
     return select_watched(call, limit, reads, writes, exceptions, NULL);
@@ -72,7 +80,7 @@ EXPORT int pselect(int limit, fd_set *reads, fd_set *writes, fd_set *exceptions,
 EXPORT int __select64(int limit, fd_set *reads, fd_set *writes, fd_set *exceptions,
                       struct timeval64 *timeout)
 {
-    if (!descriptors_are_watched())
+    if (is_plain(limit, reads))
         return REAL(__select64)(limit, reads, writes, exceptions, timeout);
     int64_t left_ns = -1;
     struct select_call call = {REAL(__select64), false, timeout, WAIT_TIMEVAL(timeout), NULL};
@@ -85,7 +93,7 @@ EXPORT int __select64(int limit, fd_set *reads, fd_set *writes, fd_set *exceptio
 EXPORT int __pselect64(int limit, fd_set *reads, fd_set *writes, fd_set *exceptions,
                        const struct timespec64 *timeout, const sigset_t *mask)
 {
-    if (!descriptors_are_watched())
+    if (is_plain(limit, reads))
         return REAL(__pselect64)(limit, reads, writes, exceptions, timeout, mask);
     struct select_call call = {REAL(__pselect64), true, (void *)timeout, WAIT_TIMESPEC(timeout),
                                mask};

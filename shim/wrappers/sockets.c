@@ -1,6 +1,7 @@
 /* connect, and the calls that shape or end one. */
 #include "shim/fd/connect.h"
 #include "shim/fd/connection_calls.h"
+#include "shim/fd/link.h"
 #include "shim/fd/lookup.h"
 #include "shim/fd/real.h"
 #include "shim/wrappers/lifecycle.h"
@@ -8,9 +9,11 @@
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     bool is_oversize = length > sizeof(struct sockaddr_storage); /* EINVAL, whatever it holds */
-    if (!shim_is_active() || shim_is_supervised || lookup_is_under_way() || is_oversize)
+    if (!shim_is_active() || lookup_is_under_way() || is_oversize)
         return REAL(connect)(fd, address, length);
-    return connect_with_retries(fd, address, length);
+    stream_before_connect(fd);
+    return shim_is_supervised ? REAL(connect)(fd, address, length)
+                              : connect_with_retries(fd, address, length);
 }
 
 EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
@@ -39,6 +42,8 @@ EXPORT int shutdown(int fd, int how)
     bool is_valid = how == SHUT_RD || how == SHUT_WR || how == SHUT_RDWR;
     if (is_valid && descriptor_is_watched(descriptor_find(fd)))
         connection_before_abort(fd, ABORT_SHUTDOWN);
+    if (is_valid && links_in_use > 0)
+        stream_before_shutdown(fd, how);
     return REAL(shutdown)(fd, how);
 }
 

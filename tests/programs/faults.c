@@ -125,7 +125,7 @@ SANDBOXED_TEST(real_senders_deliver_every_byte_through_short_sends_and_enobufs)
                            "RETRY_CHAOS='to=:7000 fail=short,ENOBUFS chance=70%' RETRY_SEED=1"),
                     "status 0\n");
         EXPECT_EQ(finish_command(sink).status, 0);
-        EXPECT_ROW("send", "*", "injected>1 recovered>0 failed=0");
+        EXPECT_ROW("send", "127.0.0.1:7000", "injected>1 recovered>0 failed=0");
     }
 }
 

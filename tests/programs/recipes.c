@@ -165,7 +165,7 @@ SANDBOXED_TEST(fault_example_that_tests_a_policy)
 SANDBOXED_TEST(fault_example_that_tests_partial_writes)
 {
     EXPECT_CONTAINS(run_fault_example("Test partial writes").out, ANSWER);
-    EXPECT_ROW("send", "*", "injected>0 failed=0");
+    EXPECT_ROW("send", "api:" SERVICE_PORT, "injected>0 failed=0");
 }
 
 SANDBOXED_TEST(hook_example)

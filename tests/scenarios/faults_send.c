@@ -70,7 +70,7 @@ SCENARIO(large_transfer_survives_short_sends_and_enobufs,
 
 AFTERWARDS(large_transfer_survives_short_sends_and_enobufs)
 {
-    EXPECT_ROW("send", "*", "injected>400 recovered>100 failed=0 last_error=ENOBUFS");
+    EXPECT_ROW("send", DESTINATION, "injected>400 recovered>100 failed=0 last_error=ENOBUFS");
 }
 
 SCENARIO(short_send_cuts_across_pieces_and_spares_what_cannot_be_cut, CHAOS("fail=short"))

@@ -1,0 +1,33 @@
+/* accept, which is wrapped only to take note of the new connection. */
+#include "shim/core/serving.h"
+#include "shim/fd/link.h"
+#include "shim/fd/real.h"
+#include "shim/wrappers/descriptors.h"
+
+static inline int note_accepted(int fd)
+{
+    struct descriptor *descriptor = descriptor_claim(fd);
+    if (!descriptor)
+        return fd;
+    serving_note_accept();
+    forget_descriptor(fd);
+    /* An outage that is over must not reach back to this connection. */
+    bool may_be_struck = links_may_exist();
+    if (may_be_struck)
+        links_do_chores();
+    atomic_store_explicit(&descriptor->stream.is_accepted, true, memory_order_relaxed);
+    atomic_store_explicit(&descriptor->stream.has_notes, true, memory_order_relaxed);
+    if (may_be_struck)
+        link_welcome(fd);
+    return fd;
+}
+
+EXPORT int accept(int listener, struct sockaddr *peer, socklen_t *length)
+{
+    return note_accepted(REAL(accept)(listener, peer, length));
+}
+
+EXPORT int accept4(int listener, struct sockaddr *peer, socklen_t *length, int flags)
+{
+    return note_accepted(REAL(accept4)(listener, peer, length, flags));
+}
