@@ -10,8 +10,9 @@
 
 enum {
     /* The low bits are those of call_kind_bit: slow_path_applies may be true for it. */
-    SLOW_PATH_OBSERVED = 1 << CALL_KIND_COUNT,  /* hooks or the debug log want successes too */
-    SLOW_PATH_CHORES = SLOW_PATH_OBSERVED << 1, /* complaints to print, or a file to follow */
+    SLOW_PATH_OBSERVED = 1 << CALL_KIND_COUNT,   /* hooks or the debug log want successes too */
+    SLOW_PATH_CHORES = SLOW_PATH_OBSERVED << 1,  /* complaints to print, or a file to follow */
+    SLOW_PATH_READINESS = SLOW_PATH_CHORES << 1, /* slow_path_checks_readiness may be true */
 };
 
 extern _Atomic unsigned slow_path_reasons;
@@ -31,6 +32,9 @@ static inline bool slow_path_sees_successes(void)
  * lock when it has to find out.
  */
 bool slow_path_applies(const struct destination *destination);
+
+/* Whether a connection here may turn out not to be ready. Takes the lock likewise. */
+bool slow_path_checks_readiness(const struct destination *destination);
 
 /* After the rules have changed. */
 void slow_path_review_settings(bool has_chores);
