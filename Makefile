@@ -30,6 +30,7 @@ LINK = $(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
 SECOND_MAKE = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc))
 
 GLIBC := $(shell echo __GLIBC__ | $(CC) -include features.h -E -P - 2>&1 | grep -x '[0-9]*')
+IS_X86_64 := $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>&1))
 HAS_SECCOMP := $(shell $(CC) $(CPPFLAGS) -include seccomp.h -E -xc /dev/null >/dev/null 2>&1 && echo y)
 
 .PHONY: all lib command always clean install uninstall deb demo
@@ -39,7 +40,7 @@ all: lib $(if $(HAS_SECCOMP),command)
 	@$(if $(HAS_SECCOMP),,echo 'Built the library only: the retryshim command needs seccomp.h' \
 		'(Debian: libseccomp-dev; Fedora: libseccomp-devel).')
 lib: $(BUILD)/libretryshim.so
-command: $(BUILD)/retryshim
+command: $(BUILD)/retryshim $(if $(IS_X86_64),$(BUILD)/retryshim-platforms)
 
 $(BUILD)/%.o: %.c
 	$(COMPILE) -MMD -MP -c -o $@ $<
@@ -53,7 +54,8 @@ clean:
 # Binding at load keeps the dynamic linker, and its stack use, out of signal handlers.
 $(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS) \
 	| $(if $(GLIBC),$(BUILD)/link/libc.so)
-	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,--gc-sections -L$(BUILD)/link
+	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,-z,nodelete,--gc-sections \
+		-L$(BUILD)/link
 
 # glibc's own script adds its loader as a dependency, which musl would fail to find.
 $(BUILD)/link/libc.so:
@@ -91,6 +93,17 @@ $(BUILD)/cli/libdir.stamp: always
 	@mkdir -p $(@D)
 	@echo '$(LIBDIR_FROM_BINDIR)' | cmp -s - $@ || echo '$(LIBDIR_FROM_BINDIR)' >$@
 
+# A 32-bit child complains of a 64-bit preload. So `run` names the library in the folder $PLATFORM,
+# which glibc replaces by its word for the machine, musl takes as written, and a shell may drop.
+$(BUILD)/retryshim-platforms:
+	$(call step,LD) rm -rf $@.new && mkdir $@.new && cd $@.new && \
+		for name in x86_64 haswell xeon_phi '$$PLATFORM'; do \
+			mkdir $$name && ln -s ../../libretryshim.so $$name; done && \
+		ln -s ../libretryshim.so . && mkdir i686 && ln -s i686 i586 && \
+		$(CC) -m32 -shared -nostdlib -s -o i686/libretryshim.so -xc /dev/null && \
+		chmod 644 i686/libretryshim.so
+	@mv $@.new $@
+
 # Installing
 
 # These run $(1) with the mode, the source and the destination of each installed file.
@@ -109,6 +122,11 @@ endef
 # install(1) unlinks the old library first, so programs that have it mapped run on.
 install_file = install -D -m $(1) $(2) '$(DESTDIR)$(3)'
 remove_file = rm -f '$(DESTDIR)$(3)'
+define install_platforms
+rm -rf '$(DESTDIR)$(LIBDIR)/retryshim-platforms'
+cp -RP $(BUILD)/retryshim-platforms '$(DESTDIR)$(LIBDIR)'
+chmod -R u=rwX,go=rX '$(DESTDIR)$(LIBDIR)/retryshim-platforms'
+endef
 
 # The dynamic linker finds a bare libretryshim.so in /usr/local/lib only through its cache.
 LDCONFIG ?= $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),,PATH="$$PATH:/sbin" ldconfig)
@@ -121,6 +139,7 @@ install: all
 uninstall:
 	$(call each_library_file,remove_file)
 	$(call each_command_file,remove_file)
+	rm -rf '$(DESTDIR)$(LIBDIR)/retryshim-platforms'
 	-$(LDCONFIG)
 
 deb:

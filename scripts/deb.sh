@@ -21,6 +21,9 @@ install_files() {
     strip --strip-unneeded --remove-section=.comment "$root/usr/bin/retryshim" \
         "$root$libdir/libretryshim.so"
     install -D -m 644 -t "$root/usr/share/doc/retryshim" docs/*.md
+    [ ! -d "$root$libdir/retryshim-platforms" ] ||
+        echo "retryshim: binary-from-other-architecture [${libdir#/}/retryshim-platforms/i686/*]" |
+        install -D -m 644 /dev/stdin "$root/usr/share/lintian/overrides/retryshim"
 }
 
 write_sources() {

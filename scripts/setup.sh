@@ -23,6 +23,7 @@ packages_of() {
         echo python3 python3-redis python3-httpx python3-psycopg2 python3-pytest
         echo nodejs default-jdk-headless libpostgresql-jdbc-java ruby perl
         echo php-cli php-pgsql php-curl golang-go musl-tools busybox-static
+        [ "$(uname -m)" != x86_64 ] || echo libc6-i386
         echo bash-completion man-db git lintian strace xxd procps openssl
         # Other builds of Node bring their own npm, and conflict with Debian's.
         command -v npm >/dev/null || echo npm

@@ -38,7 +38,7 @@ typedef unsigned mmsg_flags;
     X(poll) X(ppoll) X(select) X(pselect) \
     X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
     X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
-    X(_exit) X(quick_exit) X(daemon) X(vfork) X(longjmp) X(_longjmp) X(siglongjmp) \
+    X(_exit) X(quick_exit) X(on_exit) X(vfork) X(longjmp) X(_longjmp) X(siglongjmp) \
     X(execve) X(execveat) X(execv) X(execvp) X(execvpe) X(fexecve) \
     X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen)
 
@@ -70,6 +70,7 @@ enum real_symbol {
 /* NOLINTBEGIN(bugprone-reserved-identifier,readability-redundant-declaration) */
 int epoll_pwait2(int epoll_fd, struct epoll_event *events, int capacity,
                  const struct timespec *timeout, const sigset_t *mask);
+int on_exit(void (*handler)(int, void *), void *context);
 int execveat(int folder_fd, const char *path, char *const arguments[], char *const environment[],
              int flags);
 #ifdef __GLIBC__

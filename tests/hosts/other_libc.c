@@ -31,3 +31,23 @@ SANDBOXED_TEST(hardened_and_unoptimised_builds_load_under_musl)
             DESTINATION);
     }
 }
+
+#ifdef __x86_64__
+/* libc is a program too, and prints its version. */
+SANDBOXED_TEST(one_name_suits_every_kind_of_child)
+{
+    const char *preload =
+        text("LD_PRELOAD='%s'", built("retryshim-platforms/$PLATFORM/libretryshim.so"));
+    struct outcome outcome = run_command(text("%s /lib32/libc.so.6", preload));
+    EXPECT_TEXT(outcome.err, "");
+    EXPECT_CONTAINS(outcome.out, "GNU C Library");
+
+    const char *clients[] = {CLIENT, built("hosts/musl-client")};
+    listen_on(LOOPBACK, PORT);
+    for (int i = 0; i < COUNT_OF(clients); i++) {
+        refuse_first(2, PORT);
+        must_run(text("%s '%s' " LOOPBACK, preload, clients[i]));
+        remove_rules("input");
+    }
+}
+#endif
