@@ -64,11 +64,10 @@ static void judge_elf(const struct executable *program, const char *privilege,
     else if (!program->interpreter[0])
         conclude(diagnosis, OBSTACLE_STATIC, USE_SUPERVISE ".",
                  "it is statically linked, so it loads no library");
-    else if (strcmp(libc_of(program), libc_of(&ours)) != 0)
+    else if (strcmp(libc_of(&ours), "musl") == 0 && strcmp(libc_of(program), "musl") != 0)
         conclude(diagnosis, OBSTACLE_OTHER_LIBC,
-                 USE_SUPERVISE ", or preload a library that is built for its libc, as by "
-                               "`make CC=musl-gcc BUILD=build/musl lib`.",
-                 "it uses %s, and the library is built for %s", libc_of(program), libc_of(&ours));
+                 USE_SUPERVISE ", or build the library with glibc, which serves both.",
+                 "it uses glibc, and the library is built for musl");
     else if (privilege)
         conclude(diagnosis, OBSTACLE_PRIVILEGE, AVOID_PRIVILEGE,
                  "it %s, so LD_PRELOAD and RETRY_* are ignored", privilege);

@@ -101,6 +101,12 @@ bool address_is_unspecified(const struct address *address)
     return IN6_IS_ADDR_UNSPECIFIED(&address->in6) || address_equals(address, &any_ipv4);
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    return address_is_ipv4(address) ? address->in6.s6_addr[IPV4_OFFSET] == IN_LOOPBACKNET
+                                    : IN6_IS_ADDR_LOOPBACK(&address->in6);
+}
+
 bool address_is_link_local(const struct address *address)
 {
     const uint8_t *ipv4 = &address->in6.s6_addr[IPV4_OFFSET];

@@ -37,6 +37,7 @@ void address_format(struct text *text, const struct address *address);
 
 bool address_is_ipv4(const struct address *address);
 bool address_is_unspecified(const struct address *address);
+bool address_is_loopback(const struct address *address);
 bool address_is_link_local(const struct address *address);
 bool address_equals(const struct address *a, const struct address *b);
 

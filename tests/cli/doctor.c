@@ -18,7 +18,7 @@ SANDBOXED_TEST(programs_are_told_apart)
     expect_diagnosis("retryshim doctor /sbin/ldconfig", 1, "statically linked", "--supervise");
     expect_diagnosis("retryshim doctor go-static", 1, "a static Go program", "--supervise");
     expect_diagnosis("retryshim doctor go-cgo", 1, "dynamically linked Go", "--supervise");
-    expect_diagnosis("retryshim doctor musl-dynamic", 1, "it uses musl", "CC=musl-gcc");
+    expect_diagnosis("retryshim doctor musl-dynamic", 0, "will load", "with musl");
     expect_diagnosis("retryshim doctor retryshim", 0, "will load", "");
     expect_diagnosis("retryshim doctor missing", 1, "'missing' is not in PATH", "");
     expect_diagnosis("retryshim doctor /etc", 1, "Is a directory", "");

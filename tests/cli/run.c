@@ -140,8 +140,14 @@ SANDBOXED_TEST(command_that_cannot_be_preloaded_still_runs_with_a_warning)
 {
     EXPECT_REFUSAL("retryshim run busybox true", 0, "statically linked");
     EXPECT_REFUSAL("retryshim run go-cgo nothing", 0, "--supervise");
-    EXPECT_REFUSAL("retryshim run musl-dynamic", 2, "it uses musl");
     EXPECT_QUIET("retryshim run --supervise busybox true", "");
+}
+
+SANDBOXED_TEST(musl_command_is_retried)
+{
+    count_attempts(PORT);
+    EXPECT_LACKS(sh("retryshim run --attempts 3 musl-dynamic " LOOPBACK " 7000").err, "no retries");
+    EXPECT_EQ(attempts_seen(PORT), 3);
 }
 
 SANDBOXED_TEST(launcher_that_drops_the_preload_is_named)
@@ -183,8 +189,9 @@ SANDBOXED_TEST(users_state_is_honoured_while_the_totals_are_this_runs)
     output_of("retryshim run --state state --attempts 2 --expect calls=3,attempts=6 "
               "sh -c '" KNOCK ";" KNOCK ";" KNOCK "; true'");
     /* The first knock is a stranger's, and both find the pause of the run before. */
-    output_of("retryshim run --state state --attempts 2 --expect calls=1,attempts=1 "
-              "sh -c 'env -u RETRYSHIM_TREE_STATE " KNOCK ";" KNOCK "; true'");
+    sh("RETRY_STATE=state RETRY_ATTEMPTS=2 " PRELOADED KNOCK);
+    output_of("retryshim run --state state --attempts 2 --expect calls=1,attempts=1 sh -c '" KNOCK
+              "; true'");
     load_rows_of("state");
     EXPECT_ROW("connect", DESTINATION, "calls=5 attempts=8");
 }
