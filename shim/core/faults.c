@@ -244,8 +244,6 @@ struct terms faults_judge(struct route *route, const struct destination *peer, e
 {
     struct terms terms = {.bytes_left = UNLIMITED, .change_ns = UNLIMITED};
     struct draw none = {.has_failure = true, .has_latency = true};
-    if (draw && draw->rules_version != faults_version)
-        *draw = (struct draw){.rules_version = faults_version};
     draw = draw ? draw : &none;
     const bool wants_failure = !draw->has_failure;
     const bool wants_latency =

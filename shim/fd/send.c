@@ -215,26 +215,35 @@ ssize_t send_if_covered(struct transfer transfer)
                                                : transfer.move(&transfer);
 }
 
+/* The lengths are cut to an int's width, because musl pads them with whatever was there. */
+static void hand_over_rights_in(const struct msghdr *header)
+{
+    const char *control = header->msg_control;
+    size_t size = (unsigned)header->msg_controllen;
+    if (!control || !memory_is_readable(control, size))
+        return;
+    struct cmsghdr item;
+    for (size_t at = 0, length; at + sizeof item <= size; at += CMSG_ALIGN(length)) {
+        memcpy(&item, control + at, sizeof item);
+        length = (unsigned)item.cmsg_len;
+        if (length < sizeof item || length > size - at)
+            return;
+        bool has_rights = item.cmsg_level == SOL_SOCKET && item.cmsg_type == SCM_RIGHTS;
+        for (size_t place = CMSG_LEN(0); has_rights && place + sizeof(int) <= length;
+             place += sizeof(int)) {
+            int fd;
+            memcpy(&fd, control + at + place, sizeof fd);
+            connection_hand_over(fd);
+        }
+    }
+}
+
 void send_hand_over_rights(struct transfer transfer)
 {
-    for (const struct msghdr *header; (header = transfer_header(&transfer));) {
-        bool has_control =
-            header->msg_control && memory_is_readable(header->msg_control, header->msg_controllen);
-        const char *end = (const char *)header->msg_control + header->msg_controllen;
-        for (struct cmsghdr *item = has_control ? CMSG_FIRSTHDR(header) : NULL; item;
-             item = CMSG_NXTHDR((struct msghdr *)header, item)) {
-            if (item->cmsg_level != SOL_SOCKET || item->cmsg_type != SCM_RIGHTS)
-                continue;
-            size_t length = (size_t)smaller((int64_t)item->cmsg_len, end - (const char *)item);
-            for (size_t at = CMSG_LEN(0); at + sizeof(int) <= length; at += sizeof(int)) {
-                int fd;
-                memcpy(&fd, (const char *)item + at, sizeof fd);
-                connection_hand_over(fd);
-            }
-        }
+    for (const struct msghdr *header; (header = transfer_header(&transfer)); transfer.count--) {
+        hand_over_rights_in(header);
         if (transfer.form != FORM_MESSAGES)
             return;
         transfer.data = (const struct mmsghdr *)transfer.data + 1;
-        transfer.count--;
     }
 }

@@ -56,6 +56,8 @@ static void judge(struct passage *passage, bool draws)
 {
     struct link *link = passage->link;
     struct draw *draw = &passage->draw;
+    if (draw->rules_version != faults_version)
+        *draw = (struct draw){.rules_version = faults_version};
     passage->now_ns = faults_now_ns();
     passage->terms = faults_judge(&link->route, passage->peer, passage->kind, draws ? draw : NULL,
                                   passage->now_ns);
@@ -219,7 +221,7 @@ static int sleep_once(struct passage *passage, int64_t until_ns, bool awaits_dat
     return 0;
 }
 
-/* A wait that has found a socket pair writable drops its wake-up call at EAGAIN. */
+/* An event loop wakes itself through one, and takes EAGAIN to mean that it is awake already. */
 static bool is_programs_own_pair(const struct passage *passage)
 {
     const struct route *route = &passage->link->route;
@@ -431,7 +433,8 @@ static ssize_t pass(struct passage *passage, const struct transfer *transfer, st
                        (failure != FAILURE_SHORT || passage->kind == CALL_RECV) &&
                        examine(passage, transfer->flags) && passage->is_blocking;
         if (fails || bytes > 0)
-            passage->draw = (struct draw){.is_counted = goes_on && passage->draw.is_counted};
+            passage->draw = (struct draw){.rules_version = passage->draw.rules_version,
+                                          .is_counted = goes_on && passage->draw.is_counted};
         /* A short result tells an edge-triggered program to wait, for an edge that will not come.
          */
         if (!goes_on && (is_short || (bytes > 0 && link->owes_edge))) {

@@ -43,11 +43,11 @@ bool transfer_read_peer(const struct transfer *transfer, struct destination *pee
            destination_set_sockaddr(peer, address, length);
 }
 
-/* Returns how many there are. */
+/* Returns how many there are. Where glibc's counts are wide, musl's have padding. */
 static size_t find_pieces(const struct transfer *transfer, const struct iovec **pieces)
 {
     const struct msghdr *header = transfer->form == FORM_MESSAGE ? transfer_header(transfer) : NULL;
-    size_t count = header                          ? (size_t)header->msg_iovlen
+    size_t count = header                          ? (unsigned)header->msg_iovlen
                    : transfer->form == FORM_VECTOR ? transfer->count
                                                    : 0;
     *pieces = header ? header->msg_iov : transfer->data;
@@ -97,7 +97,7 @@ ssize_t transfer_move_part(const struct transfer *transfer, size_t skipped, size
     part.data = &header;
     ssize_t result = part.move(&part);
     if (skipped == 0 && (header.msg_namelen != programs->msg_namelen ||
-                         header.msg_controllen != programs->msg_controllen ||
+                         (unsigned)header.msg_controllen != (unsigned)programs->msg_controllen ||
                          header.msg_flags != programs->msg_flags)) {
         programs->msg_namelen = header.msg_namelen;
         programs->msg_controllen = header.msg_controllen;

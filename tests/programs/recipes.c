@@ -168,6 +168,25 @@ SANDBOXED_TEST(fault_example_that_tests_partial_writes)
     EXPECT_ROW("send", "api:" SERVICE_PORT, "injected>0 failed=0");
 }
 
+SANDBOXED_TEST(fault_example_that_cuts_a_download)
+{
+    struct outcome curl = run_fault_example("Test a cut download");
+    EXPECT_EQ(count_occurrences(curl.err, "curl: ("), 1);
+    EXPECT_CONTAINS(curl.out, ANSWER);
+}
+
+SANDBOXED_TEST(fault_example_that_takes_a_database_down)
+{
+    const char *heading = "Take a database down for one test";
+    write_file("test_outage.py", example("faults", heading, "python"));
+    write_file("/etc/hosts", LOOPBACK " db localhost\n");
+    setenv("PGUSER", "tester", 1);
+    setenv("PGDATABASE", "postgres", 1);
+    prepare_service(&postgresql_service);
+    start_service(&postgresql_service);
+    EXPECT_CONTAINS(run_command(example("faults", heading, "sh")).out, "2 passed");
+}
+
 SANDBOXED_TEST(hook_example)
 {
     const char *command = example("hooks", "An example", "sh");

@@ -297,6 +297,31 @@ SCENARIO(late_send_stalls_no_loop, CHAOS("to=:7000 call=send latency=500ms"))
     }
 }
 
+SCENARIO(hold_ends_with_its_rule, FOLLOWED)
+{
+    int fd = connect_ends();
+    int epoll = epoll_watching(fd, EPOLLOUT);
+    set_rules("chaos to=:7000 call=send latency=1h");
+    EXPECT_ERRNO(send(fd, "x", 1, MSG_DONTWAIT), EAGAIN);
+    EXPECT_EQ(next_events(epoll, 50), 0);
+    set_rules("");
+    EXPECT_EQ(next_events(epoll, PATIENCE_MS), EPOLLOUT);
+    EXPECT_EQ(send(fd, "x", 1, MSG_DONTWAIT), 1);
+}
+
+/* musl's header has padding beside its counts, which a program need not clear. */
+SCENARIO(message_is_cut_whatever_its_padding_holds, CHAOS("to=:7000 fail=reset bytes=3"))
+{
+    struct msghdr message;
+    memset(&message, 0xff, sizeof message);
+    message.msg_name = message.msg_control = NULL;
+    message.msg_namelen = 0;
+    message.msg_controllen = 0;
+    message.msg_iov = &(struct iovec){buffer, 10};
+    message.msg_iovlen = 1;
+    EXPECT_EQ(sendmsg(connect_ends(), &message, 0), 3);
+}
+
 /* Like libuv, this stops at a short read, and takes one with a hang-up for the end. */
 static int read_to_the_end(struct waiter *waiter)
 {

@@ -21,7 +21,7 @@ by_curl() {
 
 # What nginx thinks of a failure is in its log. The curl in front of it runs bare.
 through_nginx() {
-    "$here/../clients/nginx-config.sh" 8000 "proxy_pass $URL; proxy_read_timeout $3s" >proxy.conf
+    "$here/../clients/nginx-config.sh" 8000 "proxy_pass $URL; proxy_read_timeout $3s; proxy_send_timeout $3s" >proxy.conf
     unshare --map-user=1000 --map-group=1000 $RUN nginx -e stderr -p . -c proxy.conf 2>proxy.log &
     trap 'kill $!; wait; sed "s/.*\*[0-9]* //" proxy.log >&2' EXIT
     until [ -s nginx-8000.pid ]; do

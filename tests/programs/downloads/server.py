@@ -28,6 +28,8 @@ class Handler(socketserver.BaseRequestHandler):
 
     def answer(self) -> None:
         with self.request.makefile("rb") as lines:
+            if not lines.readline():
+                return
             while lines.readline().strip():
                 pass
         with open("requests", "a") as log:
