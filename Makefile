@@ -134,6 +134,7 @@ LDCONFIG ?= $(if $(DESTDIR)$(filter-out 0,$(shell id -u)),,PATH="$$PATH:/sbin" l
 install: all
 	$(call each_library_file,install_file)
 	$(if $(HAS_SECCOMP),$(call each_command_file,install_file))
+	$(if $(HAS_SECCOMP),$(if $(IS_X86_64),$(install_platforms)))
 	-$(LDCONFIG)
 
 uninstall:

@@ -6,6 +6,8 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
 
 #define SEPARATORS " :"
 
@@ -49,12 +51,26 @@ bool preload_is_ours(struct span entry)
            (entry.length == 0 || span_take_suffix(&entry, "/"));
 }
 
+/* Where 32-bit programs can run, a name that suits them too; the Makefile has the reason. */
+static char *for_every_platform(char *path)
+{
+    const char *platform = (const char *)getauxval(AT_PLATFORM); /* NOLINT(*-no-int-to-ptr) */
+    if (!platform || strcmp(platform, "x86_64") != 0 || access("/lib/ld-linux.so.2", F_OK) != 0)
+        return path;
+    char *general = formatted("%.*s/retryshim-platforms/$PLATFORM/" LIBRARY_NAME,
+                              (int)(strrchr(path, '/') - path), path);
+    bool exists = access(general, R_OK) == 0;
+    free(exists ? path : general);
+    return exists ? general : path;
+}
+
 /* Last, because a sanitizer's runtime insists on being first. */
 void library_preload(void)
 {
     char *path = library_find();
     if (!path)
         exit(EXIT_RUN_FAILED);
+    path = for_every_platform(path);
     if (strpbrk(path, SEPARATORS))
         errx(EXIT_RUN_FAILED,
              "LD_PRELOAD cannot hold %s, which has a space or a colon; "

@@ -3,6 +3,12 @@
 
 #define MAKE "env -u MAKEFLAGS -u BUILD make --silent --jobs=2 "
 
+#ifdef __x86_64__
+#define PLATFORM_FILE "644 opt/lib64/retryshim-platforms/i686/libretryshim.so\n"
+#else
+#define PLATFORM_FILE ""
+#endif
+
 static void expect_main_job(const char *launcher)
 {
     struct server *server = start_server((struct server_plan){0});
@@ -37,11 +43,11 @@ SANDBOXED_TEST(install_from_a_clone_works_without_it_and_uninstalls)
 
     output_of(MAKE
               "-C moved install CFLAGS=-O0 DESTDIR=\"$PWD/stage\" PREFIX=/opt LIBDIR=/opt/lib64");
-    EXPECT_QUIET(
-        "cd stage; find . -type f -printf '%m %P\\n' | sort -k 2",
-        "755 opt/bin/retryshim\n644 opt/include/retryshim.h\n644 opt/lib64/libretryshim.so\n"
-        "644 opt/share/bash-completion/completions/retryshim\n"
-        "644 opt/share/man/man1/retryshim.1\n644 opt/share/man/man7/libretryshim.7\n");
+    EXPECT_QUIET("cd stage; find . -type f -printf '%m %P\\n' | sort -k 2",
+                 "755 opt/bin/retryshim\n644 opt/include/retryshim.h\n644 "
+                 "opt/lib64/libretryshim.so\n" PLATFORM_FILE
+                 "644 opt/share/bash-completion/completions/retryshim\n"
+                 "644 opt/share/man/man1/retryshim.1\n644 opt/share/man/man7/libretryshim.7\n");
     expect_main_job(TEST_DIRECTORY "/stage/opt/bin/retryshim run");
 }
 

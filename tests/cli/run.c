@@ -112,12 +112,21 @@ SANDBOXED_TEST(bad_settings_are_refused_before_the_command_starts)
 
 SANDBOXED_TEST(other_preloads_are_kept_and_ours_is_not_doubled)
 {
-    const char *expected = output_of("echo libm.so.6:$(realpath $BUILD)/libretryshim.so");
+    const char *expected = output_of("echo libm.so.6:$(retryshim run printenv LD_PRELOAD)");
+    output_of("test \"$(retryshim run printenv LD_PRELOAD)\" -ef $BUILD/libretryshim.so");
     EXPECT_QUIET("LD_PRELOAD=libm.so.6 retryshim run printenv LD_PRELOAD", expected);
     EXPECT_QUIET("cp $BUILD/libretryshim.so .; LD_PRELOAD='./libretryshim.so libm.so.6' "
                  "retryshim run printenv LD_PRELOAD",
                  expected);
 }
+
+#ifdef __x86_64__
+/* libc is a program too, and prints its version. */
+SANDBOXED_TEST(child_of_32_bits_is_not_disturbed)
+{
+    EXPECT_QUIET("retryshim run sh -c '/lib32/libc.so.6 | grep -c \"^GNU C Library\"'", "1\n");
+}
+#endif
 
 SANDBOXED_TEST(library_is_never_taken_from_the_current_directory)
 {
