@@ -158,8 +158,8 @@ static void follow_name(const struct resolution *resolution, int64_t now_ns)
 static void begin_watch(struct watch *watch, const struct goal *goal)
 {
     const struct destination *destination = &goal->target.destination;
-    *watch =
-        (struct watch){.goal = goal, .resolver = {destination->name, destination->port, watch}};
+    *watch = (struct watch){.goal = goal,
+                            .resolver = {destination->name, destination->port, .owner = watch}};
     if (destination->has_address) {
         union inet_sockaddr peer = address_as_sockaddr(&destination->address, destination->port);
         add_route(watch, &peer, inet_sockaddr_length(&peer));
