@@ -19,6 +19,7 @@
 enum {
     SHORTEST_TIMEOUT_S = 1,
     LONGEST_TIMEOUT_S = 300,
+    ENDLESS_S = 365 * 24 * 3600,
     NO_TIMEOUT = -1,
     FIRST_WALL_CLOCK_S = 1000000000
 };
@@ -111,7 +112,7 @@ static long timeout_s_of_call(pid_t thread, char *line)
 
 static bool counts_as_timeout(long seconds, bool peer_is_silent)
 {
-    return peer_is_silent ? seconds != NO_TIMEOUT
+    return peer_is_silent ? seconds != NO_TIMEOUT && seconds < ENDLESS_S
                           : seconds >= SHORTEST_TIMEOUT_S && seconds <= LONGEST_TIMEOUT_S;
 }
 
