@@ -9,6 +9,7 @@
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,10 +44,15 @@ static bool is_paused(const struct state_record *record)
     return is_failing(record) && record->paused_until_ns > clock_wall_ns();
 }
 
+static struct words in_seconds(int64_t duration_ns)
+{
+    return duration_ns < SECOND ? printable("under 1s")
+                                : rounded(duration_ns - duration_ns % SECOND);
+}
+
 static struct words age_of(int64_t wall_ns)
 {
-    int64_t age_ns = larger(clock_wall_ns() - wall_ns, 0);
-    return age_ns < SECOND ? printable("under 1s") : rounded(age_ns - age_ns % SECOND);
+    return in_seconds(clock_wall_ns() - wall_ns);
 }
 
 static void print_health(const struct state_record *record)
@@ -60,12 +66,24 @@ static void print_health(const struct state_record *record)
     free(line);
 }
 
-/* A line for each destination that is failing. */
+static void print_waiting(const struct report_row *row, struct waiting waiting)
+{
+    char *line = formatted(
+        "%s %s: %" PRIu64 " %s %s", call_kind_name(row->kind), row->destination, waiting.calls,
+        waiting.calls == 1 ? "call is waiting, for" : "calls are waiting, the longest for",
+        in_seconds(waiting.longest_ns).string);
+    print_in(RED, line);
+    free(line);
+}
+
 static void print_failing(const struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < snapshot->count; i++)
+    for (size_t i = 0; i < snapshot->count; i++) {
         if (is_failing(&snapshot->records[i]))
             print_health(&snapshot->records[i]);
+        if (snapshot->waiting[i].calls > 0)
+            print_waiting(&snapshot->rows[i], snapshot->waiting[i]);
+    }
 }
 
 static void print_table_line(void *lines_so_far, const char *line)
@@ -89,7 +107,9 @@ static void print_json(const struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->count; i++) {
         struct text line = text_in(buffer, sizeof buffer);
         report_json_row(&line, &snapshot->rows[i]);
-        printf("%s%s", i > 0 ? ",\n " : "", buffer);
+        printf("%s%.*s,\"waiting\":%" PRIu64 ",\"longest_wait_ms\":%" PRId64 "}",
+               i > 0 ? ",\n " : "", (int)line.length - 1, buffer, snapshot->waiting[i].calls,
+               snapshot->waiting[i].longest_ns / MILLISECOND);
     }
     puts("]");
 }
@@ -99,55 +119,72 @@ static void print_csv(const struct snapshot *snapshot)
     char buffer[REPORT_LINE_SIZE];
     struct text line = text_in(buffer, sizeof buffer);
     report_csv_header(&line);
-    puts(buffer);
+    printf("%s,waiting,longest_wait_ms\n", buffer);
     for (size_t i = 0; i < snapshot->count; i++) {
         line = text_in(buffer, sizeof buffer);
         report_csv_row(&line, &snapshot->rows[i]);
-        puts(buffer);
+        printf("%s,%" PRIu64 ",%" PRId64 "\n", buffer, snapshot->waiting[i].calls,
+               snapshot->waiting[i].longest_ns / MILLISECOND);
     }
 }
+
+/* The gauges follow the counts. */
+enum {
+    GAUGE_FAILING = COUNTS_IN_A_ROW,
+    GAUGE_PAUSED,
+    GAUGE_WAITING,
+    GAUGE_LONGEST_WAIT,
+    METRIC_COUNT
+};
 
 static const struct metric {
     const char *name;
     const char *help;
-    bool (*gauge)(const struct state_record *record); /* NULL for the count of this index */
-} metrics[] = {
-    [COUNT_CALLS] = {"calls_total", "Calls that have ended.", NULL},
-    [COUNT_ATTEMPTS] = {"attempts_total", "Attempts, first ones included.", NULL},
-    [COUNT_SUCCEEDED] = {"succeeded_total", "Calls that succeeded at the first attempt.", NULL},
-    [COUNT_RECOVERED] = {"recovered_total", "Calls that succeeded after a retry.", NULL},
-    [COUNT_FAILED] = {"failed_total", "Calls that returned an error.", NULL},
-    [COUNT_ABANDONED] = {"abandoned_total", "Calls that the program stopped waiting for.", NULL},
-    [COUNT_INJECTED] = {"injected_total", "Attempts that a fault rule struck.", NULL},
-    [COUNT_WAITED] = {"waited_seconds_total", "Time spent between attempts.", NULL},
-    [COUNT_BYTES] = {"bytes_total", "Bytes of the sends and receives that a fault struck.", NULL},
-    {"failing", "1 from a failure that may be retried until the next success.", is_failing},
-    {"paused", "1 while the breaker has paused retries.", is_paused},
+} metrics[METRIC_COUNT] = {
+    [COUNT_CALLS] = {"calls_total", "Calls that have ended."},
+    [COUNT_ATTEMPTS] = {"attempts_total", "Attempts, first ones included."},
+    [COUNT_SUCCEEDED] = {"succeeded_total", "Calls that succeeded at the first attempt."},
+    [COUNT_RECOVERED] = {"recovered_total", "Calls that succeeded after a retry."},
+    [COUNT_FAILED] = {"failed_total", "Calls that returned an error."},
+    [COUNT_ABANDONED] = {"abandoned_total", "Calls that the program stopped waiting for."},
+    [COUNT_INJECTED] = {"injected_total", "Attempts that a fault rule struck."},
+    [COUNT_WAITED] = {"waited_seconds_total", "Time spent between attempts."},
+    [COUNT_BYTES] = {"bytes_total", "Bytes of the sends and receives that a fault struck."},
+    [GAUGE_FAILING] = {"failing", "1 from a failure that may be retried until the next success."},
+    [GAUGE_PAUSED] = {"paused", "1 while the breaker has paused retries."},
+    [GAUGE_WAITING] = {"waiting", "Calls that are being retried now."},
+    [GAUGE_LONGEST_WAIT] = {"longest_wait_seconds", "The age of the oldest of those calls."},
 };
 
-static void print_sample(const struct metric *metric, const struct state_record *record)
+static void print_sample(int metric, const struct snapshot *snapshot, size_t i)
 {
+    const struct report_row *row = &snapshot->rows[i];
+    uint64_t values[METRIC_COUNT] = {
+        [GAUGE_FAILING] = is_failing(&snapshot->records[i]),
+        [GAUGE_PAUSED] = is_paused(&snapshot->records[i]),
+        [GAUGE_WAITING] = snapshot->waiting[i].calls,
+        [GAUGE_LONGEST_WAIT] = (uint64_t)snapshot->waiting[i].longest_ns,
+    };
+    memcpy(values, row->counts, sizeof row->counts);
     char buffer[REPORT_LINE_SIZE];
     struct text line = text_in(buffer, sizeof buffer);
-    text_printf(&line, "retryshim_%s{call=\"%s\",destination=", metric->name,
-                call_kind_name(call_kind_stored_as(record->kind)));
-    text_add_json(&line, record->destination);
+    text_printf(&line, "retryshim_%s{call=\"%s\",destination=", metrics[metric].name,
+                call_kind_name(row->kind));
+    text_add_json(&line, row->destination);
     text_add(&line, "} ");
-    ptrdiff_t count = metric - metrics;
-    uint64_t value =
-        metric->gauge ? metric->gauge(record) : state_record_count(record, (enum count)count);
-    number_format(&line, (int64_t)(value & INT64_MAX), count == COUNT_WAITED ? SECOND : 1);
+    bool is_time = metric == COUNT_WAITED || metric == GAUGE_LONGEST_WAIT;
+    number_format(&line, (int64_t)(values[metric] & INT64_MAX), is_time ? SECOND : 1);
     puts(buffer);
 }
 
 static void print_prometheus(const struct snapshot *snapshot)
 {
-    for (const struct metric *metric = metrics; metric < metrics + sizeof metrics / sizeof *metrics;
-         metric++) {
-        printf("# HELP retryshim_%s %s\n", metric->name, metric->help);
-        printf("# TYPE retryshim_%s %s\n", metric->name, metric->gauge ? "gauge" : "counter");
+    for (int metric = 0; metric < METRIC_COUNT; metric++) {
+        const char *name = metrics[metric].name;
+        printf("# HELP retryshim_%s %s\n", name, metrics[metric].help);
+        printf("# TYPE retryshim_%s %s\n", name, metric < COUNTS_IN_A_ROW ? "counter" : "gauge");
         for (size_t i = 0; i < snapshot->count; i++)
-            print_sample(metric, &snapshot->records[i]);
+            print_sample(metric, snapshot, i);
     }
 }
 

@@ -21,10 +21,26 @@ static int way_of(struct health_table *table, uint64_t key)
     return -1;
 }
 
+static struct health *set_of(struct health_table *table, uint64_t key)
+{
+    return &table->entries[key % HEALTH_SETS * HEALTH_WAYS];
+}
+
+bool health_is_known_anywhere(struct health_table *table, uint64_t key)
+{
+    for (int way = 0; way < HEALTH_WAYS; way++) {
+        uint64_t held =
+            atomic_load_explicit(&table->keys[key % HEALTH_SETS][way], memory_order_relaxed);
+        if (held != 0 && (uint32_t)held == (uint32_t)key)
+            return true;
+    }
+    return false;
+}
+
 struct health *health_find(struct health_table *table, uint64_t key)
 {
     int way = way_of(table, key);
-    return way < 0 ? NULL : &table->entries[key % HEALTH_SETS][way];
+    return way < 0 ? NULL : set_of(table, key) + way;
 }
 
 struct health *health_claim(struct health_table *table, uint64_t key, int64_t now_ns)
@@ -32,7 +48,7 @@ struct health *health_claim(struct health_table *table, uint64_t key, int64_t no
     struct health *health = health_find(table, key);
     if (health)
         return health;
-    struct health *set = table->entries[key % HEALTH_SETS];
+    struct health *set = set_of(table, key);
     int quietest = 0;
     for (int way = 1; way < HEALTH_WAYS; way++)
         if (set[way].last_failure_ns < set[quietest].last_failure_ns)
@@ -48,21 +64,30 @@ void health_forget(struct health_table *table, uint64_t key)
     if (way < 0)
         return;
     table->keys[key % HEALTH_SETS][way] = 0;
-    table->entries[key % HEALTH_SETS][way] = (struct health){0};
+    set_of(table, key)[way] = (struct health){0};
+}
+
+void health_apply(struct health *health, struct health_change change, int64_t now_ns)
+{
+    health->give_ups = capped_sum(larger(health->give_ups, 0), change.give_ups);
+    health->last_failure_ns = now_ns;
+    if (change.ends_wait || health->awaited_since_ns == 0)
+        health->awaited_since_ns = change.ends_wait ? 0 : now_ns;
 }
 
 void breaker_note_failure(struct health *health, const struct policy *policy, int64_t now_ns)
 {
-    if (now_ns - health->last_failure_ns >= policy->cooldown_ns) {
-        health->give_ups = 0;
-        health->failing_since_ns = now_ns;
-    }
-    health->last_failure_ns = now_ns;
+    if (health->last_failure_ns <= now_ns - policy->cooldown_ns)
+        *health = (struct health){.failing_since_ns = now_ns};
+    health_apply(health, (struct health_change){0}, now_ns);
 }
 
 bool breaker_is_open(const struct health *health, const struct policy *policy)
 {
-    return health->give_ups >= policy->breaker;
+    bool is_awaited = health->awaited_since_ns != 0 && policy->deadline_ns > 0;
+    int64_t deadlines =
+        is_awaited ? (health->last_failure_ns - health->awaited_since_ns) / policy->deadline_ns : 0;
+    return health->give_ups >= policy->breaker - larger(deadlines, 0);
 }
 
 bool crowd_breaker_is_open(const struct health *crowd, const struct policy *policy, int64_t now_ns)
@@ -90,6 +115,15 @@ bool breaker_counts(const struct health *health, const struct retry *retry, bool
     return retry->error != 0 && now_ns - health->failing_since_ns >= retry->policy.deadline_ns;
 }
 
+struct health_change breaker_change_at_end(const struct health *health, const struct retry *retry,
+                                           bool abandoned, int64_t now_ns)
+{
+    int64_t give_ups = breaker_counts(health, retry, abandoned, now_ns);
+    if (retry->reason == REASON_PAUSED && breaker_is_open(health, &retry->policy))
+        give_ups = larger(retry->policy.breaker - larger(health->give_ups, 0), 0);
+    return (struct health_change){give_ups, .ends_wait = true};
+}
+
 /* The more often a retry is put off, the bigger the crowd is, and the wider it is spread. */
 static int64_t deferral_end_ns(int64_t free_ns, int64_t interval_ns, int refusals, int64_t now_ns,
                                struct random *random)
@@ -100,16 +134,16 @@ static int64_t deferral_end_ns(int64_t free_ns, int64_t interval_ns, int refusal
     return spread_ns > 4 * DEFERRAL_GRID_NS ? end_ns - end_ns % DEFERRAL_GRID_NS : end_ns;
 }
 
-int64_t rate_admit(struct health *health, const struct retry *retry, int *refusals, int64_t now_ns,
-                   struct random *random)
+int64_t rate_admit(int64_t *spent_until_ns, const struct retry *retry, int *refusals,
+                   int64_t now_ns, struct random *random)
 {
     int64_t deadline_ns = retry_deadline_ns(retry);
-    if (!health || retry->policy.rate == UNLIMITED || now_ns >= deadline_ns)
+    if (!spent_until_ns || retry->policy.rate == UNLIMITED || now_ns >= deadline_ns)
         return now_ns;
     int64_t interval_ns = SECOND / retry->policy.rate;
-    int64_t free_ns = health->budget_spent_until_ns - larger(RATE_BURST_NS - interval_ns, 0);
+    int64_t free_ns = *spent_until_ns - larger(RATE_BURST_NS - interval_ns, 0);
     if (now_ns >= free_ns) {
-        health->budget_spent_until_ns = larger(health->budget_spent_until_ns, now_ns) + interval_ns;
+        *spent_until_ns = larger(*spent_until_ns, now_ns) + interval_ns;
         return now_ns;
     }
     int64_t end_ns = deferral_end_ns(free_ns, interval_ns, *refusals, now_ns, random);

@@ -61,8 +61,9 @@ struct count_row {
     _Atomic uint64_t plain_successes;
     /* Calls whose first attempt is under way, or was left so, with no failure seen. */
     _Atomic uint64_t plain_unfinished;
-    _Atomic bool has_calls; /* of any other sort */
-    _Atomic uint64_t key;   /* 0 until the row is ready */
+    _Atomic uint64_t healthy_key; /* the breaker's key for the latest success */
+    _Atomic bool has_calls;       /* of any other sort */
+    _Atomic uint64_t key;         /* 0 until the row is ready */
     enum call_kind kind;
     char label[LABEL_SIZE];
 

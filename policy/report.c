@@ -11,7 +11,7 @@ void report_csv_header(struct text *text)
     text_add(text, "pid,program,call,destination");
     for (enum count count = 0; count < COUNT_BYTES; count++)
         text_printf(text, ",%s", count_name(count));
-    text_add(text, ",last_error");
+    text_add(text, ",last_error,bytes");
 }
 
 void report_csv_row(struct text *text, const struct report_row *row)
@@ -22,7 +22,7 @@ void report_csv_row(struct text *text, const struct report_row *row)
     text_add_csv(text, row->destination);
     for (enum count count = 0; count < COUNT_BYTES; count++)
         text_printf(text, ",%" PRIu64, count_shown(row, count));
-    text_printf(text, ",%s", error_name(row->last_error));
+    text_printf(text, ",%s,%" PRIu64, error_name(row->last_error), row->counts[COUNT_BYTES]);
 }
 
 void report_json_row(struct text *text, const struct report_row *row)

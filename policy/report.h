@@ -6,6 +6,7 @@
 /* Holds any row in any format, and any line of a table. */
 enum {
     REPORT_LINE_SIZE = 1536,
+    CSV_HEADER_SIZE = 128,
     TABLE_WIDTH = 100
 };
 

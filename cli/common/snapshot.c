@@ -1,5 +1,10 @@
 #include "cli/common/snapshot.h"
 
+#include "cli/common/procfs.h"
+#include "shim/os/clock.h"
+
+#include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,8 +46,64 @@ static void make_rows(struct snapshot *snapshot)
 {
     qsort(snapshot->records, snapshot->count, sizeof *snapshot->records, compare_records);
     snapshot->rows = resized(NULL, snapshot->count, sizeof *snapshot->rows);
-    for (size_t i = 0; i < snapshot->count; i++)
+    snapshot->waiting = resized(NULL, snapshot->count, sizeof *snapshot->waiting);
+    for (size_t i = 0; i < snapshot->count; i++) {
         snapshot->rows[i] = row_of(&snapshot->records[i]);
+        snapshot->waiting[i] = (struct waiting){0};
+    }
+}
+
+static bool is_alive(pid_t pid)
+{
+    char *zombie = proc_find(pid, "status", '\n', "State:?Z*");
+    char *last_thread = zombie ? proc_find(pid, "status", '\n', "Threads:?1") : NULL;
+    bool has_ended = last_thread != NULL;
+    free(zombie);
+    free(last_thread);
+    return pid > 0 && !has_ended && (kill(pid, 0) == 0 || errno == EPERM);
+}
+
+struct notes {
+    size_t count;
+    struct state_note *each;
+};
+
+static void add_note(void *context, const struct state_note *note)
+{
+    struct notes *notes = context;
+    if ((notes->count & (notes->count - 1)) == 0)
+        notes->each = resized(notes->each, 2 * notes->count + 1, sizeof *note);
+    notes->each[notes->count++] = *note;
+}
+
+static struct waiting *waiting_in_row(const struct snapshot *snapshot, uint64_t key)
+{
+    for (size_t i = 0; i < snapshot->count; i++)
+        if (snapshot->records[i].key == key)
+            return &snapshot->waiting[i];
+    return NULL;
+}
+
+/* A process in another container cannot be looked at, so it counts while it renews its note. */
+static void add_wait(struct snapshot *snapshot, const struct stored_wait *wait, uint64_t namespace)
+{
+    int64_t now_ns = clock_wall_ns();
+    bool is_visible = namespace != 0 && wait->pid_namespace == namespace;
+    struct waiting *waiting = waiting_in_row(snapshot, wait->row_key);
+    waiting = waiting ? waiting : waiting_in_row(snapshot, wait->kind + UINT64_C(1));
+    if (!waiting || !(is_visible ? is_alive((pid_t)wait->pid) : now_ns < wait->heard_until_ns))
+        return;
+    waiting->calls++;
+    waiting->longest_ns = larger(waiting->longest_ns, now_ns - larger(wait->started_ns, 0));
+}
+
+void snapshot_add_gap(struct snapshot *snapshot, enum gap gap, const char *program)
+{
+    if (gap < GAP_COUNT && !snapshot->gaps[gap]) {
+        char *name = formatted("%.*s", STATE_PROGRAM_SIZE, program);
+        snapshot->gaps[gap] = formatted("%s", PRINTABLE(name));
+        free(name);
+    }
 }
 
 bool snapshot_take(struct snapshot *snapshot, const char *path)
@@ -56,9 +117,18 @@ bool snapshot_take(struct snapshot *snapshot, const char *path)
         return false;
     }
     snapshot->damaged = state_visit(&file, add_record, snapshot);
+    struct notes notes = {0};
+    state_visit_notes(&file, add_note, &notes);
     state_close(&file);
     if (snapshot->count > 0)
         make_rows(snapshot);
+    uint64_t namespace = state_pid_namespace();
+    for (size_t i = 0; i < notes.count; i++)
+        if (notes.each[i].kind == NOTE_WAIT)
+            add_wait(snapshot, &notes.each[i].wait, namespace);
+        else if (notes.each[i].kind == NOTE_RUN)
+            snapshot_add_gap(snapshot, notes.each[i].run.gap, notes.each[i].run.program);
+    free(notes.each);
     return true;
 }
 
@@ -66,5 +136,8 @@ void snapshot_free(struct snapshot *snapshot)
 {
     free(snapshot->records);
     free(snapshot->rows);
+    free(snapshot->waiting);
+    for (enum gap gap = 0; gap < GAP_COUNT; gap++)
+        free(snapshot->gaps[gap]);
     *snapshot = (struct snapshot){0};
 }

@@ -66,21 +66,54 @@ static uint64_t total_of(const struct snapshot *snapshot, enum count count)
     return count_shown(&sum, count);
 }
 
+/*
+ * A process hands in each failure and recovery as it happens, and the rest from time to time. What
+ * it still held can only have added to a total.
+ */
+static bool outlasts_unfinished_process(struct claim claim)
+{
+    bool is_lower_bound = (claim.comparison->allowed & (ABOVE | BELOW)) == ABOVE;
+    return is_lower_bound || claim.count == COUNT_FAILED || claim.count == COUNT_RECOVERED;
+}
+
 static bool holds(struct claim claim, const struct snapshot *snapshot)
 {
     const char *name = count_name(claim.count);
+    const char *unfinished = snapshot->gaps[GAP_UNFINISHED];
     uint64_t total = total_of(snapshot, claim.count);
     uint64_t number = (uint64_t)claim.number;
-    if (claim.comparison->allowed & (total < number ? BELOW : total > number ? ABOVE : EQUAL))
+    if (!(claim.comparison->allowed & (total < number ? BELOW : total > number ? ABOVE : EQUAL)))
+        warnx("expected %s%s%" PRIu64 ", but %s=%" PRIu64, name, claim.comparison->sign, number,
+              name, total);
+    else if (unfinished && !outlasts_unfinished_process(claim))
+        warnx("expected %s%s%" PRIu64 ", but counts are missing: %s was killed, or still runs",
+              name, claim.comparison->sign, number, unfinished);
+    else
         return true;
-    warnx("expected %s%s%" PRIu64 ", but %s=%" PRIu64, name, claim.comparison->sign, number, name,
-          total);
     return false;
+}
+
+static bool is_complete(const struct snapshot *snapshot)
+{
+    static const char *const causes[GAP_COUNT] = {
+        [GAP_UNWRITTEN] = "could not write them: is TMPDIR full, or out of its reach?",
+        [GAP_NO_VARIABLE] = "was started without " TREE_STATE_VARIABLE,
+        [GAP_NO_LIBRARY] = "was started without the library",
+    };
+    bool is_whole = snapshot->gaps[GAP_NONE] && snapshot->damaged == 0;
+    if (!is_whole)
+        warnx("--expect: counts are missing: their file had no room, or was damaged");
+    for (enum gap gap = 0; gap < GAP_COUNT; gap++)
+        if (snapshot->gaps[gap] && causes[gap]) {
+            warnx("--expect: counts are missing: %s %s", snapshot->gaps[gap], causes[gap]);
+            is_whole = false;
+        }
+    return is_whole;
 }
 
 bool expectations_hold(const char *claims, const struct snapshot *snapshot)
 {
-    bool all_hold = true;
+    bool all_hold = is_complete(snapshot);
     for (struct span rest = span_unquote(span_of(claims)), text; span_next(&rest, ',', &text);)
         all_hold &= holds(parse(text), snapshot);
     return all_hold;

@@ -6,5 +6,5 @@
 /* Exits unless every claim is well formed. */
 void expectations_validate(const char *claims);
 
-/* Says which ones do not hold. */
+/* Says which ones do not hold. None does if counts are known to be missing. */
 bool expectations_hold(const char *claims, const struct snapshot *snapshot);

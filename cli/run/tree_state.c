@@ -3,7 +3,8 @@
 #include "cli/common/child.h"
 #include "cli/common/commands.h"
 #include "cli/common/variables.h"
-#include "shim/core/shared_state.h"
+#include "shim/core/run_tree.h"
+#include "shim/os/kernel.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,22 +17,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define OUTER_PATIENCE_NS (2 * SECOND)
+#define LOCK_PATIENCE_NS (2 * SECOND)
 
-/* A container with a read-only root still has /dev/shm. */
-static char *make_directory(void)
-{
-    const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
-    for (size_t i = 0; i < sizeof parents / sizeof *parents; i++) {
-        if (!parents[i] || parents[i][0] != '/')
-            continue;
-        char *directory = formatted("%s/retryshim.XXXXXX", parents[i]);
-        if (mkdtemp(directory))
-            return directory;
-        free(directory);
-    }
-    errx(EXIT_RUN_FAILED, "cannot make a directory in /tmp or /dev/shm; set TMPDIR, or use --exec");
-}
+enum {
+    MOST_LETTERS = 4096
+};
 
 static char *secret_path_in(const char *directory)
 {
@@ -43,20 +33,84 @@ static char *secret_path_in(const char *directory)
 
 /*
  * Root's command may go on as another user, whose counts belong in the table too. So there the
- * file is open to whoever knows its name, which only the tree's environment tells.
+ * file is open to whoever knows its name, which only the tree's environment tells. TMPDIR may be
+ * another user's, who can put a directory of their own in the place of ours.
  */
 static bool create_file(const struct tree_state *tree)
 {
     bool may_change_user = geteuid() == 0;
-    return mknod(tree->path, S_IFREG, 0) == 0 &&
-           chmod(tree->directory, may_change_user ? 0711 : 0700) == 0 &&
-           chmod(tree->path, may_change_user ? 0666 : 0600) == 0;
+    struct stat status;
+    int directory = open(tree->directory, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool is_private = fstat(directory, &status) == 0 && status.st_uid == geteuid() &&
+                      (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+    int fd =
+        is_private ? openat(directory, basename(tree->path), O_CREAT | O_EXCL | O_CLOEXEC, 0) : -1;
+    bool is_made = fd >= 0 && fchmod(fd, may_change_user ? 0666 : 0600) == 0 &&
+                   fchmod(directory, may_change_user ? 0711 : 0700) == 0;
+    close(fd);
+    close(directory);
+    return is_made;
 }
 
 static void remove_files(const struct tree_state *tree)
 {
     unlink(tree->path);
     rmdir(tree->directory);
+}
+
+static bool leave_note(const char *path, struct state_note note)
+{
+    struct state_file file;
+    if (!state_open(&file, path, STATE_UPDATE, LOCK_PATIENCE_NS))
+        return false;
+    bool is_written = state_write_note(&file, &note);
+    state_close(&file);
+    return is_written;
+}
+
+static bool create_in(const char *parent, struct tree_state *tree, bool needs_room)
+{
+    if (!parent || parent[0] != '/')
+        return false;
+    tree->directory = formatted("%s/retryshim.XXXXXX", parent);
+    if (mkdtemp(tree->directory)) {
+        tree->path = secret_path_in(tree->directory);
+        if (create_file(tree) &&
+            (leave_note(tree->path, run_note_of(GAP_NONE, 0, "retryshim")) || !needs_room))
+            return true;
+        remove_files(tree);
+        free(tree->path);
+    }
+    free(tree->directory);
+    return false;
+}
+
+/* A container with a read-only root still has /dev/shm. With every disk full, the command runs. */
+static void create_somewhere(struct tree_state *tree)
+{
+    const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
+    const size_t count = sizeof parents / sizeof *parents;
+    for (size_t i = 0; i < 2 * count; i++)
+        if (create_in(parents[i % count], tree, i < count))
+            return;
+    errx(EXIT_RUN_FAILED, "cannot make a directory in /tmp or /dev/shm; set TMPDIR, or use --exec");
+}
+
+static int open_mailbox(const char *path)
+{
+    struct sockaddr_un address;
+    socklen_t length = run_tree_address(path, &address);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || kernel_bind(fd, (struct sockaddr *)&address, length) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* Until an inner run has handed its totals on, the outer one lacks them. */
+static struct state_note debt_of(const struct tree_state *tree)
+{
+    return run_note_of(GAP_UNWRITTEN, run_tree_password(tree->path), "an inner retryshim run");
 }
 
 void tree_state_start_janitor(struct tree_state *tree)
@@ -90,29 +144,47 @@ void tree_state_create(struct tree_state *tree)
 {
     const char *outer_path = getenv(TREE_STATE_VARIABLE);
     tree->outer_path = outer_path ? formatted("%s", outer_path) : NULL;
-    tree->directory = make_directory();
-    tree->path = secret_path_in(tree->directory);
-    if (!create_file(tree)) {
-        warn("cannot make a file in %s", QUOTED(tree->directory));
-        remove_files(tree);
-        exit(EXIT_RUN_FAILED);
-    }
+    create_somewhere(tree);
+    tree->mailbox = open_mailbox(tree->path);
+    if (outer_path)
+        leave_note(outer_path, debt_of(tree));
     setenv(TREE_STATE_VARIABLE, tree->path, true);
     variable_override("stats", "off");
 }
 
-static void add_to_outer_run(const char *path, const struct snapshot *totals)
+static void add_to_outer_run(const struct tree_state *tree, const struct snapshot *totals)
 {
     struct state_file file;
-    if (!state_open(&file, path, STATE_UPDATE, OUTER_PATIENCE_NS))
+    if (!state_open(&file, tree->outer_path, STATE_UPDATE, LOCK_PATIENCE_NS))
         return;
+    bool is_whole = totals->gaps[GAP_NONE] && totals->damaged == 0;
     for (size_t i = 0; i < totals->count; i++) {
         struct state_record record;
         state_read(&file, totals->records[i].key, totals->records[i].kind, &record);
         state_record_add(&record, totals->records[i].key, &totals->rows[i]);
-        state_write(&file, &record);
+        is_whole &= state_write(&file, &record);
     }
+    struct state_note debt = debt_of(tree);
+    for (enum gap gap = GAP_NONE + 1; gap < GAP_COUNT; gap++)
+        if (totals->gaps[gap]) {
+            struct state_note note = run_note_of(gap, debt.key + gap, totals->gaps[gap]);
+            is_whole &= state_write_note(&file, &note);
+        }
+    debt.expires_ns = 0;
+    if (is_whole)
+        state_write_note(&file, &debt);
     state_close(&file);
+}
+
+/* It has a bound, since a stranger can keep sending. */
+static void read_mailbox(const struct tree_state *tree, struct snapshot *totals)
+{
+    struct state_note note;
+    ssize_t size;
+    for (int i = 0; i < MOST_LETTERS && (size = read(tree->mailbox, &note, sizeof note)) >= 0; i++)
+        if (size == sizeof note && note.key == run_tree_password(tree->path))
+            snapshot_add_gap(totals, note.run.gap, note.run.program);
+    close(tree->mailbox);
 }
 
 /* A janitor that has already been reaped is no longer ours to signal. */
@@ -125,9 +197,10 @@ static void dismiss_janitor(pid_t janitor)
 bool tree_state_finish(struct tree_state *tree, struct snapshot *totals)
 {
     bool is_taken = snapshot_take(totals, tree->path);
+    read_mailbox(tree, totals);
     remove_files(tree);
     dismiss_janitor(tree->janitor);
     if (tree->outer_path)
-        add_to_outer_run(tree->outer_path, totals);
+        add_to_outer_run(tree, totals);
     return is_taken;
 }

@@ -7,6 +7,7 @@ struct tree_state {
     char *directory;
     char *path;
     char *outer_path; /* of a `retryshim run` around this one, or NULL */
+    int mailbox;      /* for processes that cannot write the file; -1 if there is none */
     pid_t janitor;
 };
 

@@ -3,33 +3,67 @@
 #include "shim/core/process.h"
 #include "shim/core/shared_state.h"
 
-_Atomic bool breaker_kind_has_failed[CALL_KIND_COUNT];
+_Static_assert(sizeof(struct breaker_area) <= FORK_AREA_SIZE, "the table fits its area");
 
-static struct health_table destinations;
+/* The rate is each process's own. A budget has the position of its destination's health. */
+static int64_t budgets_spent_until_ns[HEALTH_SETS * HEALTH_WAYS];
 static struct health all_peers;
-/* Static, under the lock, because the host's thread may have a tiny stack. */
-static struct shared_row shared;
+static uint64_t scope; /* as of the latest call to fail for the first time */
+
+static struct health *find(uint64_t key)
+{
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    return area ? health_find(&area->destinations, health_key_within(key, scope)) : NULL;
+}
+
+/* Asks the kernel for our scope only if some relative has seen the destination fail. */
+static struct health *find_afresh(uint64_t key)
+{
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    if (!area || !health_is_known_anywhere(&area->destinations, key))
+        return NULL;
+    scope = fork_memory_scope();
+    return find(key);
+}
+
+static void forget(uint64_t key)
+{
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    if (find_afresh(key))
+        health_forget(&area->destinations, health_key_within(key, scope));
+}
+
+/* A state file has one row for all sends, and no note for each of their peers. */
+static bool is_kept_in_file(struct breaker_call call)
+{
+    return call.retry->destination.kind != CALL_SEND;
+}
 
 /* Only a call's first failure asks the breaker: one that is under way keeps its retries. */
 bool breaker_note_attempt_failed(struct breaker_call call, int64_t now_ns)
 {
     const struct retry *retry = call.retry;
-    breaker_kind_has_failed[retry->destination.kind] = true;
-    struct health *health = health_claim(&destinations, call.key, now_ns);
+    struct breaker_area *area = fork_memory_claim(FORK_AREA_BREAKER);
+    if (!area)
+        return false;
     bool is_first = retry->attempts == 0;
-    bool is_shared = is_first && shared_state_begin(&shared, call.row, health);
+    scope = is_first || scope == 0 ? fork_memory_scope() : scope;
+    area->kind_has_failed[retry->destination.kind] = true;
+    struct health *health =
+        health_claim(&area->destinations, health_key_within(call.key, scope), now_ns);
+    if (is_first && is_kept_in_file(call)) {
+        shared_state_load_health(call.row, call.key, health);
+        shared_state_change_health(call.row, call.key, (struct health_change){0}, &retry->policy);
+    }
     breaker_note_failure(health, &retry->policy, now_ns);
     bool is_send = retry->destination.kind == CALL_SEND;
-    bool is_paused = breaker_is_open(health, &retry->policy) ||
-                     (is_send && crowd_breaker_is_open(&all_peers, &retry->policy, now_ns));
-    if (is_shared)
-        shared_state_end(&shared, &retry->policy);
-    return is_first && is_paused;
+    return is_first && (breaker_is_open(health, &retry->policy) ||
+                        (is_send && crowd_breaker_is_open(&all_peers, &retry->policy, now_ns)));
 }
 
 bool breaker_may_be_open(uint64_t key)
 {
-    const struct health *health = health_find(&destinations, key);
+    const struct health *health = find(key);
     return health && health->give_ups > 0;
 }
 
@@ -37,30 +71,48 @@ bool breaker_note_call_ended(struct breaker_call call, enum count outcome, bool 
                              int64_t now_ns)
 {
     const struct retry *retry = call.retry;
-    struct health *health = health_find(&destinations, call.key);
     if (retry->destination.kind == CALL_SEND)
         crowd_breaker_note_end(&all_peers, retry, now_ns);
-    bool is_shared = is_news && shared_state_begin(&shared, call.row, health);
-    bool begins_pause = false;
-    if (outcome == COUNT_SUCCEEDED || outcome == COUNT_RECOVERED)
-        health_forget(&destinations, call.key);
-    else if (health && breaker_counts(health, retry, outcome == COUNT_ABANDONED, now_ns))
-        begins_pause = ++health->give_ups == retry->policy.breaker;
-    if (is_shared)
-        shared_state_end(&shared, &retry->policy);
-    return begins_pause;
+    bool has_succeeded = outcome == COUNT_SUCCEEDED || outcome == COUNT_RECOVERED;
+    if (has_succeeded) {
+        call.row->healthy_key = call.key;
+        forget(call.key);
+    }
+    struct health *health = has_succeeded ? NULL : find(call.key);
+    bool has_met_breaker =
+        retry->backoff.waits > 0 || retry->reason == REASON_PAUSED || retry_is_used_up(retry);
+    if (!health || !has_met_breaker) {
+        /* Should the process be killed, `run --expect` must still hear of every failure. */
+        if (is_news || outcome == COUNT_FAILED)
+            shared_state_flush_row(call.row);
+        return false;
+    }
+    if (is_kept_in_file(call))
+        shared_state_load_health(call.row, call.key, health);
+    health->last_failure_ns = now_ns;
+    struct health_change change =
+        breaker_change_at_end(health, retry, outcome == COUNT_ABANDONED, now_ns);
+    health_apply(health, change, now_ns);
+    if (is_kept_in_file(call))
+        shared_state_change_health(call.row, call.key, change, &retry->policy);
+    else
+        shared_state_flush_row(call.row);
+    return change.give_ups > 0 && health->give_ups == retry->policy.breaker;
 }
 
 void breaker_note_success(uint64_t key)
 {
-    if (health_find(&destinations, key) && lock_enter()) {
-        health_forget(&destinations, key);
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    if (area && health_is_known_anywhere(&area->destinations, key) && lock_enter()) {
+        forget(key);
         lock_leave();
     }
 }
 
 int64_t breaker_admit(struct breaker_call call, int *refusals, int64_t now_ns)
 {
-    return rate_admit(health_find(&destinations, call.key), call.retry, refusals, now_ns,
-                      process_random());
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    const struct health *health = find(call.key);
+    int64_t *budget = health ? &budgets_spent_until_ns[health - area->destinations.entries] : NULL;
+    return rate_admit(budget, call.retry, refusals, now_ns, process_random());
 }

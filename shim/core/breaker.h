@@ -1,8 +1,9 @@
-/* Puts the breaker and the rate to work on this process's calls, in step with the state file. */
+/* Puts the breaker and the rate to work, in step with forked relatives and the state file. */
 #pragma once
 
 #include "policy/breaker.h"
 #include "policy/counts.h"
+#include "shim/core/fork_memory.h"
 
 /* What the breaker needs to know of a call. */
 struct breaker_call {
@@ -11,8 +12,25 @@ struct breaker_call {
     uint64_t key;
 };
 
-/* Set once a call of that kind has failed; until then no success has a pause to end. */
-extern _Atomic bool breaker_kind_has_failed[CALL_KIND_COUNT];
+struct breaker_area {
+    _Atomic bool kind_has_failed[CALL_KIND_COUNT];
+    struct health_table destinations;
+};
+
+/* Until a call of that kind has failed, here or in a relative, no success has a pause to end. */
+static inline bool breaker_has_seen_failure(enum call_kind kind)
+{
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    return area && atomic_load_explicit(&area->kind_has_failed[kind], memory_order_relaxed);
+}
+
+static inline _Atomic bool *breaker_flags(void)
+{
+    static _Atomic bool none[CALL_KIND_COUNT];
+    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
+    return area ? area->kind_has_failed : none;
+}
+#define breaker_kind_has_failed (breaker_flags())
 
 /* A failure that may be retried. Returns whether the call must go without its retries. */
 bool breaker_note_attempt_failed(struct breaker_call call, int64_t now_ns);
@@ -23,5 +41,14 @@ bool breaker_note_call_ended(struct breaker_call call, enum count outcome, bool 
                              int64_t now_ns);
 /* Ends a pause, if there is one. Takes the lock itself, and only then. */
 void breaker_note_success(uint64_t key);
+
+/* The same for a first attempt that succeeded; the state file hears of it with the row's counts. */
+static inline void breaker_note_plain_success(struct count_row *row, uint64_t key)
+{
+    atomic_store_explicit(&row->healthy_key, key, memory_order_relaxed);
+    if (breaker_has_seen_failure(row->kind))
+        breaker_note_success(key);
+}
+
 /* rate_admit, for the call's destination. */
 int64_t breaker_admit(struct breaker_call call, int *refusals, int64_t now_ns);

@@ -6,6 +6,7 @@
 #include "shim/os/clock.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define STORM_WINDOW_NS (10 * SECOND)
 
@@ -154,15 +155,17 @@ static bool is_lost_in_storm(int64_t now_ns)
     return true;
 }
 
-void log_call(enum log_level level, const char *event, const struct log_subject *subject,
+bool log_call(enum log_level level, const char *event, const struct log_subject *subject,
               const char *format, ...)
 {
-    if (!log_wants(level) || (!log_wants(LOG_LEVEL_INFO) && is_lost_in_storm(subject->now_ns)))
-        return;
+    bool may_be_lost = !log_wants(LOG_LEVEL_INFO) && strcmp(event, "recovery") != 0;
+    if (!log_wants(level) || (may_be_lost && is_lost_in_storm(subject->now_ns)))
+        return false;
     va_list arguments;
     va_start(arguments, format);
     emit(level, event, subject, format, arguments);
     va_end(arguments);
+    return true;
 }
 
 static void log_complaint(void *context, const char *line)

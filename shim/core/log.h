@@ -18,8 +18,9 @@ bool log_wants(enum log_level level);
 void log_process(enum log_level level, const char *event, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Warnings about calls come in storms, so past a few they are only counted. */
-void log_call(enum log_level level, const char *event, const struct log_subject *subject,
+/* Warnings about calls come in storms, so past a few they are only counted. A "recovery" is
+ * not, since it answers a line that was written. Returns whether this one was. */
+bool log_call(enum log_level level, const char *event, const struct log_subject *subject,
               const char *format, ...) __attribute__((format(printf, 4, 5)));
 
 /* Says how many warnings were left out since it last did. */

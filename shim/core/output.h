@@ -12,8 +12,15 @@ bool output_has_stderr(void);
 bool output_goes_to_stderr(void);
 bool output_goes_to_syslog(void);
 
-/* Writes to RETRY_LOG. `line` ends with a newline. A line that would block for long is dropped. */
+/*
+ * Writes to RETRY_LOG, once the lock is free. `line` ends with a newline. A line that would block
+ * for long is dropped.
+ */
 void output_line(const char *line, size_t length, bool is_warning);
+
+/* Opens the log or the report. If that fails, output_problem words errno. */
+int output_open_to_append(const char *path);
+const char *output_problem(int error);
 
 /* A write that raises no SIGPIPE or SIGXFSZ. Signals must be held. */
 bool output_write_all(int fd, const void *data, size_t size);

@@ -1,44 +1,19 @@
 /*
- * Keeps this process's ledger and the RETRY_STATE file in step. When the file cannot be used, the
- * process goes on with what it knows itself, and keeps its counts for the next try.
+ * Keeps this process and its state files in step. Writes are queued, and made once the lock is
+ * free; reads take no file lock. When a file cannot be used, the process goes on with what it knows
+ * itself, and keeps its counts for the next try.
  */
 #pragma once
 
 #include "policy/breaker.h"
 #include "policy/counts.h"
-#include "shim/core/state_file.h"
-
-/*
- * Set by `retryshim run` to a second state file, which holds the counts of its process tree alone.
- * It may be out of reach, or gone before we are, so it is never created or complained of.
- */
-#define TREE_STATE_VARIABLE "RETRYSHIM_TREE_STATE"
-
-/* Counts go to both. Pauses and the counts of fault rules live in the first that can be used. */
-enum store {
-    STORE_USERS,
-    STORE_TREES
-};
-
-/* One row's record, held under the file's lock. */
-struct shared_row {
-    enum store store;
-    struct state_file file;
-    struct state_record record;
-    struct count_row *row;
-    struct health *health; /* NULL if the row's health is not shared */
-};
+#include "shim/core/run_tree.h"
 
 /* These two need no lock. The first follows settings_load. */
 void shared_state_start(char *const *environment);
 bool shared_state_is_on(void);
 
-/* Replaces `health` with what all processes know. If it returns true, shared_state_end must follow.
- */
-bool shared_state_begin(struct shared_row *shared, struct count_row *row, struct health *health);
-
-/* Stores the row's new counts, and the health as the caller has left it. */
-void shared_state_end(struct shared_row *shared, const struct policy *policy);
+void shared_state_reset_after_fork(void);
 
 /* Stores the new counts of every row. */
 void shared_state_flush(bool at_exit);
@@ -46,9 +21,34 @@ void shared_state_flush(bool at_exit);
 /* The same from the healthy path: at most once a second, never waiting. Takes the lock itself. */
 void shared_state_flush_now_and_then(int64_t stopwatch);
 
-/* Counts one more matching attempt of a fault rule, for all processes. 0 if it cannot. */
-int64_t shared_state_next_ordinal(uint64_t rule_key);
+/* Stores the new counts of one row. */
+void shared_state_flush_row(struct count_row *row);
 
-/* A note of at most STATE_NOTE_SIZE bytes, for all processes. Neither waits for the file's lock. */
+/* Replaces `health` with what all processes know, if a file can be used. */
+void shared_state_load_health(const struct count_row *row, uint64_t health_key,
+                              struct health *health);
+
+/* Stores a change in the health of a destination, and the new counts of its row. */
+void shared_state_change_health(struct count_row *row, uint64_t health_key,
+                                struct health_change change, const struct policy *policy);
+
+/* What a call keeps of its entry among the waiting calls that `stats` shows. Starts as all zero. */
+struct wait_entry {
+    uint64_t number;
+    int64_t renew_ns;
+};
+
+/* The call waits for `retry->due_ns`. Most of the time, the file knows enough already. */
+void shared_state_begin_wait(struct wait_entry *entry, struct count_row *row, uint64_t health_key,
+                             const struct retry *retry);
+void shared_state_end_wait(struct wait_entry *entry);
+
+/* A note of at most STATE_NOTE_SIZE bytes, for all processes. */
 bool shared_state_read_note(uint64_t key, void *payload, size_t size);
 void shared_state_write_note(uint64_t key, const void *payload, size_t size, int64_t lifetime_ns);
+
+/*
+ * Counts one more matching attempt of a fault rule, for all processes. 0 if it cannot. The attempt
+ * depends on the answer, so this alone waits for a file while it holds the lock.
+ */
+int64_t shared_state_next_ordinal(uint64_t rule_key);

@@ -4,6 +4,7 @@
 #include "policy/base/hash.h"
 #include "shim/core/output.h"
 #include "shim/os/clock.h"
+#include "shim/os/safe_open.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,9 +72,11 @@ static enum state_problem check_header(int fd, enum state_access access)
 bool state_open(struct state_file *file, const char *path, enum state_access access,
                 int64_t patience_ns)
 {
-    int flags = O_NOFOLLOW | (access <= STATE_READ ? O_RDONLY : O_RDWR) |
-                (access == STATE_CREATE_OR_UPDATE ? O_CREAT : 0);
-    *file = (struct state_file){.fd = kernel_open(path, flags, 0600)};
+    int flags = O_NOFOLLOW | (access <= STATE_READ ? O_RDONLY : O_RDWR);
+    *file = (struct state_file){.fd = kernel_open(path, flags, 0)};
+    /* No other file is ever written to, so only its creation needs the care. */
+    if (file->fd < 0 && errno == ENOENT && access == STATE_CREATE_OR_UPDATE)
+        file->fd = safe_open(path, flags | O_CREAT, 0600);
     struct file_status status;
     if (file->fd < 0)
         return fail(file, errno == ELOOP ? STATE_SYMLINK : STATE_INACCESSIBLE);
@@ -95,7 +98,7 @@ void state_describe_problem(struct text *text, const struct state_file *file)
 {
     static const char problems[][72] = {
         [STATE_INACCESSIBLE] = "cannot be used",
-        [STATE_SYMLINK] = "is a symbolic link, which is never followed",
+        [STATE_SYMLINK] = "is a symbolic link, or lies behind one that is not safe to follow",
         [STATE_FOREIGN] = "is not a retryshim state file, and is left as it is",
         [STATE_NEWER] = "has a format that this release does not know, and is left as it is",
         [STATE_BUSY] = "is locked by a process that does not let go",
@@ -278,7 +281,11 @@ bool state_read_note(struct state_file *file, enum note_kind kind, uint64_t key,
                      struct state_note *note)
 {
     off_t place;
-    return find_note(file->fd, kind, key, note, &place) && expiry_of(note) > clock_wall_ns();
+    /* A reader that holds no lock can meet a note that is half written. */
+    for (int tries = 0; tries < 3 && find_note(file->fd, kind, key, note, &place); tries++)
+        if (note->checksum == checksum_of(note, sizeof *note))
+            return note->expires_ns > clock_wall_ns();
+    return false;
 }
 
 bool state_write_note(struct state_file *file, struct state_note *note)
@@ -306,4 +313,11 @@ void state_visit_notes(struct state_file *file,
             if (expiry_of(&set[i]) > now_ns)
                 visit(context, &set[i]);
     }
+}
+
+uint64_t state_pid_namespace(void)
+{
+    struct file_status status;
+    kernel_status_of_path("/proc/self/ns/pid", &status);
+    return status.inode;
 }

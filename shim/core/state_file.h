@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "policy/breaker.h"
 #include "policy/counts.h"
 
 #include <sys/types.h>
@@ -13,6 +14,7 @@ enum {
     STATE_FORMAT_VERSION = 1,
     STATE_RECORD_SIZE = 512,
     STATE_SLOTS = 8192,
+    STATE_PROGRAM_SIZE = 64,
     STATE_NOTE_SIZE = 96
 };
 
@@ -35,7 +37,7 @@ struct state_record {
     int64_t last_failure_ns;
     int64_t paused_until_ns; /* unless another call comes first; 0 if retries are not paused */
     char destination[LABEL_SIZE];
-    char program[64];
+    char program[STATE_PROGRAM_SIZE];
     uint64_t bytes;
     char reserved[40];
 };
@@ -48,13 +50,33 @@ enum note_kind {
     NOTE_RUN
 };
 
+/* A call that is being retried. */
+struct stored_wait {
+    uint64_t row_key;
+    int64_t started_ns;
+    int64_t heard_until_ns; /* for a reader that cannot see whether the process lives */
+    uint64_t pid_namespace;
+    uint32_t pid;
+    uint32_t kind;
+};
+
+struct stored_gap {
+    uint32_t gap; /* an enum gap */
+    char program[STATE_PROGRAM_SIZE];
+};
+
 /* What is only true for a while. When room is short, the note that expires first gives way. */
 struct state_note {
     uint64_t checksum;
     uint64_t key;
     uint64_t kind; /* an enum note_kind */
     int64_t expires_ns;
-    char payload[STATE_NOTE_SIZE];
+    union {
+        char payload[STATE_NOTE_SIZE];
+        struct health health;
+        struct stored_wait wait;
+        struct stored_gap run;
+    };
 };
 
 enum state_problem {
@@ -117,3 +139,6 @@ bool state_write_note(struct state_file *file, struct state_note *note);
 /* Visits the notes that have not expired. */
 void state_visit_notes(struct state_file *file,
                        void (*visit)(void *context, const struct state_note *note), void *context);
+
+/* Tells this process's PID namespace from others. 0 if /proc cannot say. */
+uint64_t state_pid_namespace(void);

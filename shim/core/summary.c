@@ -1,6 +1,7 @@
 #include "shim/core/summary.h"
 
 #include "policy/report.h"
+#include "shim/core/deferred.h"
 #include "shim/core/log.h"
 #include "shim/core/output.h"
 #include "shim/core/process.h"
@@ -10,8 +11,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #define REPORT_PATIENCE_NS (2 * SECOND)
+#define OTHER_THREADS_PATIENCE_NS (500 * MILLISECOND)
 
 static _Atomic bool has_unprinted_events;
 static _Atomic bool table_was_printed;
@@ -108,55 +112,88 @@ void summary_print_table(void)
     summary_print_rows(rows, read_rows());
 }
 
-static bool append_line(int fd, struct text *line)
-{
-    text_add_char(line, '\n');
-    return output_write_all(fd, line->string, line->length);
-}
-
-static bool append_rows(int fd, size_t count, bool is_csv)
-{
-    struct file_status status;
-    struct text line = text_in(line_buffer, sizeof line_buffer);
-    if (is_csv && kernel_status_of_fd(fd, &status) && status.size == 0) {
-        report_csv_header(&line);
-        if (!append_line(fd, &line))
-            return false;
-    }
-    for (size_t i = 0; i < count; i++) {
-        line = text_in(line_buffer, sizeof line_buffer);
-        (is_csv ? report_csv_row : report_json_row)(&line, &rows[i]);
-        if (!append_line(fd, &line))
-            return false;
-    }
-    return true;
-}
-
-static void complain_of_report(struct span path, int error)
-{
-    struct text name = text_in(line_buffer, sizeof line_buffer);
-    text_add_excerpt(&name, path);
-    log_process(LOG_LEVEL_WARN, "bad_setting", "%s: cannot append to %s (%s)",
-                settings_variable("report"), name.string, error_name(error));
-}
-
-/* The lock only keeps the CSV header single: each line is one append, and safe without it. */
-static void write_report(void)
+static bool report_is_csv(void)
 {
     struct span path = settings.environment.options.report;
-    size_t count = path.length > 0 ? read_rows() : 0;
-    if (count == 0)
-        return;
-    int fd = kernel_open(path.start, O_WRONLY | O_APPEND | O_CREAT, 0666);
+    return span_take_suffix(&path, ".csv");
+}
+
+static void complain_of_report(int error)
+{
+    bool has_entered = lock_enter();
+    struct text name = text_in(line_buffer, sizeof line_buffer);
+    text_add_excerpt(&name, settings.environment.options.report);
+    log_process(LOG_LEVEL_WARN, "bad_setting", "%s: cannot append to %s (%s)",
+                settings_variable("report"), name.string, output_problem(error));
+    if (has_entered)
+        lock_leave();
+}
+
+/* Whether the file's header is the one of release 0.1.0, which lacks the last field. */
+static bool lacks_last_field(const char *path, const struct text *header)
+{
+    size_t length = (size_t)(strrchr(header->string, ',') - header->string);
+    char found[CSV_HEADER_SIZE] = "";
+    int fd = kernel_open(path, O_RDONLY, 0);
+    if (fd < 0)
+        return false;
+    kernel_read(fd, found, sizeof found);
+    kernel_close(fd);
+    return memcmp(found, header->string, length) == 0 && found[length] != ',';
+}
+
+/* The flock only keeps the CSV header single: each line is one append, and safe without it. */
+static void append_to_report(void *data, size_t size)
+{
+    const char *path = settings.environment.options.report.start;
+    int fd = output_open_to_append(path);
     if (fd < 0) {
-        complain_of_report(path, errno);
+        complain_of_report(errno);
         return;
     }
     output_lock_file(fd, REPORT_PATIENCE_NS);
-    struct span stem = path;
-    if (!append_rows(fd, count, span_take_suffix(&stem, ".csv")))
-        complain_of_report(path, errno);
+    bool is_written = true;
+    bool is_narrow = false;
+    struct file_status status;
+    if (report_is_csv() && kernel_status_of_fd(fd, &status)) {
+        char buffer[CSV_HEADER_SIZE];
+        struct text header = text_in(buffer, sizeof buffer);
+        report_csv_header(&header);
+        text_add_char(&header, '\n');
+        if (status.size == 0)
+            is_written = output_write_all(fd, buffer, header.length);
+        else
+            is_narrow = status.type == S_IFREG && lacks_last_field(path, &header);
+    }
+    for (char *line = data, *limit = line + size, *end; is_written && line < limit;
+         line = end + 1) {
+        end = memchr(line, '\n', (size_t)(limit - line));
+        char *last = is_narrow ? memrchr(line, ',', (size_t)(end - line)) : end;
+        *last = '\n';
+        is_written = output_write_all(fd, line, (size_t)(last - line) + 1);
+    }
+    int error = errno;
     output_close_locked_file(fd);
+    if (!is_written)
+        complain_of_report(error);
+}
+
+static void write_report(void)
+{
+    size_t count = settings.environment.options.report.length > 0 ? read_rows() : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct text line = text_in(line_buffer, sizeof line_buffer);
+        (report_is_csv() ? report_csv_row : report_json_row)(&line, &rows[i]);
+        text_add_char(&line, '\n');
+        defer(append_to_report, line.string, line.length);
+    }
+}
+
+static void await_other_threads(void *data, size_t size)
+{
+    (void)data;
+    (void)size;
+    deferred_await_others(OTHER_THREADS_PATIENCE_NS);
 }
 
 void summary_finish(void)
@@ -167,19 +204,27 @@ void summary_finish(void)
     write_report();
     if (shared_state_is_on())
         shared_state_flush(true);
+    defer(await_other_threads, line_buffer, 0);
     is_finished = true;
+}
+
+static void start_over(void)
+{
+    has_unprinted_events = false;
+    table_was_printed = false;
+    is_finished = false;
 }
 
 void summary_finish_and_start_over(void)
 {
     summary_finish();
     statistics_start_over();
-    summary_reset_after_fork();
+    start_over();
 }
 
 void summary_reset_after_fork(void)
 {
-    has_unprinted_events = false;
-    table_was_printed = false;
-    is_finished = false;
+    start_over();
+    deferred_reset_after_fork();
+    shared_state_reset_after_fork();
 }

@@ -17,10 +17,15 @@ struct kernel_timespec kernel_timespec_from(int64_t duration_ns)
     return (struct kernel_timespec){(long)(duration_ns / SECOND), (long)(duration_ns % SECOND)};
 }
 
-int kernel_open(const char *path, int flags, mode_t mode)
+int kernel_open_at(int directory, const char *path, int flags, mode_t mode)
 {
     flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_LARGEFILE;
-    return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    return (int)syscall(SYS_openat, directory, path, flags, mode);
+}
+
+int kernel_open(const char *path, int flags, mode_t mode)
+{
+    return kernel_open_at(AT_FDCWD, path, flags, mode);
 }
 
 void kernel_close(int fd)
@@ -63,6 +68,9 @@ static bool status_at(int fd, const char *path, int flags, struct file_status *s
         .size = (uint64_t)raw.st_size,
         .changed_ns = (uint64_t)raw.st_ctim.tv_sec * SECOND + (uint64_t)raw.st_ctim.tv_nsec,
         .type = raw.st_mode & S_IFMT,
+        .mode = raw.st_mode & ~(mode_t)S_IFMT,
+        .owner = raw.st_uid,
+        .links = raw.st_nlink,
     };
     return found;
 }
@@ -75,6 +83,11 @@ bool kernel_status_of_fd(int fd, struct file_status *status)
 bool kernel_status_of_path(const char *path, struct file_status *status)
 {
     return status_at(AT_FDCWD, path, 0, status);
+}
+
+bool kernel_status_of_entry(int directory, const char *name, struct file_status *status)
+{
+    return status_at(directory, name, AT_SYMLINK_NOFOLLOW, status);
 }
 
 int kernel_poll(int fd, short events, int64_t timeout_ns)

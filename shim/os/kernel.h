@@ -17,6 +17,9 @@ struct file_status {
     uint64_t size;
     uint64_t changed_ns;
     uint64_t type; /* S_IFREG and the like */
+    uint32_t mode; /* without the type */
+    uint32_t owner;
+    uint64_t links;
 };
 
 /* The timespec of the original system calls, whatever size libc gives time_t. */
@@ -29,12 +32,16 @@ struct kernel_timespec kernel_timespec_from(int64_t duration_ns);
 
 /* Never blocks on a FIFO, takes a terminal or leaks through exec. */
 int kernel_open(const char *path, int flags, mode_t mode);
+int kernel_open_at(int directory, const char *path, int flags, mode_t mode);
 void kernel_close(int fd);
 ssize_t kernel_read(int fd, void *buffer, size_t size);
 ssize_t kernel_write(int fd, const void *buffer, size_t size);
 int kernel_fcntl(int fd, int command, int argument);
 bool kernel_status_of_fd(int fd, struct file_status *status);
 bool kernel_status_of_path(const char *path, struct file_status *status);
+
+/* Does not follow a symbolic link. */
+bool kernel_status_of_entry(int directory, const char *name, struct file_status *status);
 
 /* The events of one descriptor, or 0. */
 int kernel_poll(int fd, short events, int64_t timeout_ns);

@@ -1,52 +1,209 @@
-/* The ways out that run no destructor. Shells and forked workers leave by them. */
+/* The ways out that run no destructor, and the ways to start another program. */
+#include "shim/core/hint.h"
+#include "shim/core/run_tree.h"
+#include "shim/fd/connection_calls.h"
 #include "shim/fd/real.h"
 #include "shim/wrappers/lifecycle.h"
 
+#include <alloca.h>
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
 #include <stdlib.h>
 
-static _Noreturn void leave(int status)
+static void give_hint(int status, void *context)
+{
+    (void)context;
+    hint_give(status);
+}
+
+/* Nothing else tells the status that main returns. musl has no on_exit, and so no hint then. */
+__attribute__((constructor)) static void watch_exit_status(void)
+{
+    int saved_errno = errno;
+    REAL(on_exit)(give_hint, NULL);
+    errno = saved_errno;
+}
+
+static void finish(int status)
 {
     shim_finish();
-    REAL(_exit)(status);
-    __builtin_unreachable();
+    hint_give(status);
 }
 
 EXPORT void _exit(int status)
 {
-    leave(status);
+    finish(status);
+    REAL(_exit)(status);
+    __builtin_unreachable();
 }
 
 EXPORT void _Exit(int status)
 {
-    leave(status);
+    finish(status);
+    REAL(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void quick_exit(int status)
+{
+    finish(status);
+    REAL(quick_exit)(status);
+    __builtin_unreachable();
+}
+
+/* Returns what run_tree_start_failed takes. */
+static uint64_t before_spawn(const char *program, char *const *environment)
+{
+    if (!shim_is_active())
+        return 0;
+    return run_tree_before_start(program, environment);
+}
+
+static uint64_t before_exec(const char *program, char *const *environment)
+{
+    uint64_t start = before_spawn(program, environment);
+    shim_before_exec();
+    return start;
+}
+
+/* An exec that returns has failed, and so has a spawn that returns anything but 0. */
+static int after_start(uint64_t start, int result)
+{
+    if (result != 0)
+        run_tree_start_failed(start);
+    return result;
+}
+
+static const char *first_of(char *const *arguments)
+{
+    return arguments ? arguments[0] : NULL;
 }
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    shim_before_exec();
-    return REAL(execve)(path, arguments, environment);
+    uint64_t start = before_exec(path, environment);
+    return after_start(start, REAL(execve)(path, arguments, environment));
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
-    shim_before_exec();
-    return REAL(execv)(path, arguments);
+    uint64_t start = before_exec(path, environ);
+    return after_start(start, REAL(execv)(path, arguments));
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
-    shim_before_exec();
-    return REAL(execvp)(file, arguments);
+    uint64_t start = before_exec(file, environ);
+    return after_start(start, REAL(execvp)(file, arguments));
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    shim_before_exec();
-    return REAL(execvpe)(file, arguments, environment);
+    uint64_t start = before_exec(file, environment);
+    return after_start(start, REAL(execvpe)(file, arguments, environment));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    shim_before_exec();
-    return REAL(fexecve)(fd, arguments, environment);
+    uint64_t start = before_exec(first_of(arguments), environment);
+    return after_start(start, REAL(fexecve)(fd, arguments, environment));
+}
+
+EXPORT int execveat(int directory, const char *path, char *const arguments[],
+                    char *const environment[], int flags)
+{
+    uint64_t start = before_exec(first_of(arguments), environment);
+    return after_start(start, REAL(execveat)(directory, path, arguments, environment, flags));
+}
+
+enum list_form {
+    LIST_PLAIN,
+    LIST_SEARCHED,
+    LIST_WITH_ENVIRONMENT
+};
+
+/* libc's list forms reach the kernel unseen. As there, the array is no bigger than the caller's. */
+static int exec_list(enum list_form form, const char *path, const char *first, va_list rest)
+{
+    va_list counted;
+    va_copy(counted, rest);
+    size_t count = 0;
+    for (const char *argument = first; argument; argument = va_arg(counted, const char *))
+        count++;
+    va_end(counted);
+    char **arguments = alloca((count + 1) * sizeof *arguments);
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(rest, char *);
+    char **environment = form == LIST_WITH_ENVIRONMENT ? va_arg(rest, char **) : environ;
+    uint64_t start = before_exec(path, environment);
+    return after_start(start, form == LIST_SEARCHED ? REAL(execvp)(path, arguments)
+                                                    : REAL(execve)(path, arguments, environment));
+}
+
+EXPORT int execl(const char *path, const char *first, ...)
+{
+    va_list rest;
+    va_start(rest, first);
+    int result = exec_list(LIST_PLAIN, path, first, rest);
+    va_end(rest);
+    return result;
+}
+
+EXPORT int execlp(const char *file, const char *first, ...)
+{
+    va_list rest;
+    va_start(rest, first);
+    int result = exec_list(LIST_SEARCHED, file, first, rest);
+    va_end(rest);
+    return result;
+}
+
+EXPORT int execle(const char *path, const char *first, ...)
+{
+    va_list rest;
+    va_start(rest, first);
+    int result = exec_list(LIST_WITH_ENVIRONMENT, path, first, rest);
+    va_end(rest);
+    return result;
+}
+
+EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                       const posix_spawnattr_t *attributes, char *const arguments[],
+                       char *const environment[])
+{
+    uint64_t start = before_spawn(path, environment);
+    return after_start(start,
+                       REAL(posix_spawn)(pid, path, actions, attributes, arguments, environment));
+}
+
+EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                        const posix_spawnattr_t *attributes, char *const arguments[],
+                        char *const environment[])
+{
+    uint64_t start = before_spawn(file, environment);
+    return after_start(start,
+                       REAL(posix_spawnp)(pid, file, actions, attributes, arguments, environment));
+}
+
+/* The copy escapes close-on-exec, and is made inside libc. */
+EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int fd, int copy)
+{
+    if (shim_is_active())
+        connection_hand_over(fd);
+    return REAL(posix_spawn_file_actions_adddup2)(actions, fd, copy);
+}
+
+EXPORT int system(const char *command)
+{
+    if (command)
+        before_spawn("sh", environ);
+    return REAL(system)(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    before_spawn("sh", environ);
+    return REAL(popen)(command, mode);
 }

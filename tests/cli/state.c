@@ -169,8 +169,8 @@ SANDBOXED_TEST(format_version_1_is_read_and_added_to)
 {
     output_of("xxd -r $SOURCE/tests/cli/state-version-1.hex state");
     EXPECT_QUIET("retryshim stats state --format csv | tail -n +2",
-                 "11243,nc,connect,127.0.0.1:7000,1,3,0,0,1,0,1,27,ECONNREFUSED\n"
-                 "11244,getent,getaddrinfo,db,1,2,0,0,1,0,0,33,EAI_AGAIN\n");
+                 "11243,nc,connect,127.0.0.1:7000,1,3,0,0,1,0,1,27,ECONNREFUSED,0,0,0\n"
+                 "11244,getent,getaddrinfo,db,1,2,0,0,1,0,0,33,EAI_AGAIN,0,0,0\n");
     sh(SHARING TWICE KNOCK "; " SHARING TWICE "getent ahosts db");
     load_rows_of("state");
     EXPECT_EQ(report_rows(NULL, NULL), 2);

@@ -108,7 +108,8 @@ SCENARIO(stalled_pending_connect_says_so_too, "RETRY_DEADLINE=45s")
     expect_stall_explained();
 }
 
-SCENARIO(long_delay_does_not_put_off_the_warning, "RETRY_DEADLINE=45s RETRY_DELAY=40s")
+SCENARIO(long_delay_does_not_put_off_the_warning,
+         "RETRY_DEADLINE=45s RETRY_DELAY=40s RETRY_RULES=to=127.0.0.1")
 {
     EXPECT_EQ(poll_one(begin_connect(LOOPBACK, PORT), POLLOUT, 1500), 0);
     expect_stall_explained();
@@ -179,8 +180,9 @@ SCENARIO(each_process_appends_to_one_csv, "")
 AFTERWARDS(each_process_appends_to_one_csv)
 {
     const char *report = read_file(REPORT_FILE);
-    EXPECT_TEXT(line_with(report, ","), "pid,program,call,destination,calls,attempts,succeeded,"
-                                        "recovered,failed,abandoned,injected,waited_ms,last_error");
+    EXPECT_TEXT(line_with(report, ","),
+                "pid,program,call,destination,calls,attempts,succeeded,"
+                "recovered,failed,abandoned,injected,waited_ms,last_error,bytes");
     EXPECT_EQ(count_occurrences(report, "\n"), 3);
     EXPECT_CONTAINS(report, read_file("pid"));
     EXPECT_ROW("connect", DESTINATION, "calls=3 attempts=5 succeeded=2 recovered=1");

@@ -4,13 +4,13 @@
 #include <string.h>
 
 enum {
-    FIELD_COUNT = 13,
+    MOST_FIELDS = 16,
     CALL_FIELD = 2,
     DESTINATION_FIELD = 3
 };
 
 struct row {
-    const char *fields[FIELD_COUNT];
+    const char *fields[MOST_FIELDS];
 };
 
 struct reader {
@@ -41,8 +41,9 @@ static const char *take_field(char **rest)
 static struct row take_row(char **rest)
 {
     struct row row;
-    for (int i = 0; i < FIELD_COUNT; i++)
-        row.fields[i] = take_field(rest);
+    const char *end = strchrnul(*rest, '\n');
+    for (int i = 0; i < MOST_FIELDS; i++)
+        row.fields[i] = *rest <= end ? take_field(rest) : "";
     return row;
 }
 
@@ -71,7 +72,7 @@ static bool find_row(struct reader *reader, const char *call, const char *destin
 
 static const char *field_named(const struct reader *reader, const char *name)
 {
-    for (int i = 0; i < FIELD_COUNT; i++)
+    for (int i = 0; i < MOST_FIELDS; i++)
         if (matches(name, reader->names.fields[i]))
             return reader->row.fields[i];
     FAIL("the report has no field %s", name);

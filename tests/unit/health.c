@@ -77,14 +77,14 @@ static int retries_admitted(const char *variables, int crowd)
 {
     struct waiter waiters[1000] = {0};
     struct retry retry = call_under(text("RETRY_DEADLINE=1h\n%s", variables));
-    struct health health = {0};
+    int64_t budget = 0;
     struct random random = {.seed = PROPERTY_SEED};
     int admitted = 0;
     for (int64_t now_ns = START_NS; now_ns < START_NS + 10 * SECOND; now_ns += MILLISECOND)
         for (struct waiter *waiter = waiters; waiter < waiters + crowd; waiter++) {
             if (waiter->due_ns > now_ns)
                 continue;
-            waiter->due_ns = rate_admit(&health, &retry, &waiter->refusals, now_ns, &random);
+            waiter->due_ns = rate_admit(&budget, &retry, &waiter->refusals, now_ns, &random);
             EXPECT_BETWEEN(waiter->due_ns, now_ns, now_ns + 250 * MILLISECOND);
             if (waiter->due_ns == now_ns) {
                 admitted++;
@@ -107,7 +107,7 @@ TEST(crowd_of_any_size_gets_the_rate)
 TEST(rate_never_holds_a_retry_past_the_deadline)
 {
     struct retry retry = call_under("RETRY_DEADLINE=1s");
-    struct health spent = {.budget_spent_until_ns = START_NS + HOUR};
+    int64_t spent = START_NS + HOUR;
     struct random random = {0};
     int64_t deadline_ns = START_NS + SECOND;
     EXPECT_EQ(rate_admit(&spent, &retry, &(int){0}, deadline_ns - 5, &random), deadline_ns);

@@ -35,9 +35,9 @@ TEST(csv_has_the_documented_fields)
     struct text *header = SCRATCH;
     report_csv_header(header);
     EXPECT_TEXT(header->string, "pid,program,call,destination,calls,attempts,succeeded,recovered,"
-                                "failed,abandoned,injected,waited_ms,last_error");
+                                "failed,abandoned,injected,waited_ms,last_error,bytes");
     EXPECT_TEXT(written(report_csv_row, sample),
-                "42,psql,connect,db:5432,10,25,4,3,2,1,5,1500,ECONNREFUSED");
+                "42,psql,connect,db:5432,10,25,4,3,2,1,5,1500,ECONNREFUSED,0");
 }
 
 TEST(json_has_the_same_fields)

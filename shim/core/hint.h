@@ -1,0 +1,31 @@
+/*
+ * A program that exits with a failure just after a network call that was left alone probably failed
+ * because of it. One line then names the setting that would have retried the call. Noting a call
+ * takes no lock and no system call.
+ */
+#pragma once
+
+#include "policy/base/destination.h"
+
+#include <stdatomic.h>
+
+enum hint_state {
+    HINT_NONE,
+    HINT_BEING_WRITTEN,
+    HINT_HELD
+};
+
+extern _Atomic int hint_state;
+
+/* A connect or lookup has failed, and was not retried. */
+void hint_note_failure(const struct destination *destination, int error);
+
+/* Any other call has ended, so the program got past that failure. */
+static inline void hint_forget(void)
+{
+    if (atomic_load_explicit(&hint_state, memory_order_relaxed) == HINT_HELD)
+        hint_state = HINT_NONE;
+}
+
+/* Takes the lock itself, and only if there is something to say. */
+void hint_give(int exit_status);
