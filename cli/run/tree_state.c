@@ -14,12 +14,14 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define LOCK_PATIENCE_NS (2 * SECOND)
 
 enum {
+    ROOM_WANTED = 1024 * 1024,
     MOST_LETTERS = 4096
 };
 
@@ -68,9 +70,17 @@ static bool leave_note(const char *path, struct state_note note)
     return is_written;
 }
 
+/* A file system with no limit has no blocks. */
+static bool is_nearly_full(const char *directory)
+{
+    struct statvfs space;
+    return statvfs(directory, &space) == 0 && space.f_blocks > 0 &&
+           (uint64_t)space.f_bavail * space.f_frsize < ROOM_WANTED;
+}
+
 static bool create_in(const char *parent, struct tree_state *tree, bool needs_room)
 {
-    if (!parent || parent[0] != '/')
+    if (!parent || parent[0] != '/' || (needs_room && is_nearly_full(parent)))
         return false;
     tree->directory = formatted("%s/retryshim.XXXXXX", parent);
     if (mkdtemp(tree->directory)) {

@@ -21,7 +21,7 @@ SANDBOXED_TEST(child_that_loses_its_variables_fails_the_run)
     for (int i = 0; i < COUNT_OF(cases); i++)
         EXPECT_REFUSAL(text(EXPECTING "failed=0 %s", cases[i][0]), 1,
                        text("counts are missing: %s", cases[i][1]));
-    EXPECT_QUIET("retryshim run env -i true", "");
+    EXPECT_QUIET("retryshim run sh -c 'env -i true'", "");
 }
 
 SANDBOXED_TEST(program_that_never_started_has_no_counts_to_miss)
@@ -34,7 +34,7 @@ SANDBOXED_TEST(program_that_never_started_has_no_counts_to_miss)
 
 SANDBOXED_TEST(full_disk_is_avoided_or_else_owned_up_to)
 {
-    output_of("mkdir disk; mount -t tmpfs -o size=64k none disk");
+    output_of("mkdir disk; mount -t tmpfs -o size=2m none disk");
     EXPECT_REFUSAL("TMPDIR=$PWD/disk " EXPECTING "failed=0 sh -c "
                    "'cat /dev/zero >disk/filler 2>/dev/null; ! " KNOCK "'",
                    1, "counts are missing: nc could not write them");
