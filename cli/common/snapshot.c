@@ -106,6 +106,12 @@ void snapshot_add_gap(struct snapshot *snapshot, enum gap gap, const char *progr
     }
 }
 
+void snapshot_drop_gap(struct snapshot *snapshot, enum gap gap)
+{
+    free(snapshot->gaps[gap]);
+    snapshot->gaps[gap] = NULL;
+}
+
 bool snapshot_take(struct snapshot *snapshot, const char *path)
 {
     struct state_file file;

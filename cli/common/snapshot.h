@@ -28,3 +28,4 @@ bool snapshot_take(struct snapshot *snapshot, const char *path);
 void snapshot_free(struct snapshot *snapshot);
 
 void snapshot_add_gap(struct snapshot *snapshot, enum gap gap, const char *program);
+void snapshot_drop_gap(struct snapshot *snapshot, enum gap gap);

@@ -96,13 +96,18 @@ static void let_asan_come_second(void)
     free(all);
 }
 
-static void prepare_for(char *const *command)
+static bool is_supervised(void)
+{
+    return supervise || getenv(SUPERVISED_VARIABLE);
+}
+
+/* Returns whether the command will be reached. */
+static bool prepare_for(char *const *command)
 {
     struct diagnosis diagnosis;
     diagnose_command(command, &diagnosis);
-    bool is_supervised = supervise || getenv(SUPERVISED_VARIABLE);
     bool is_reached =
-        diagnosis.obstacle == OBSTACLE_NONE || (is_supervised && diagnosis.yields_to_supervisor);
+        diagnosis.obstacle == OBSTACLE_NONE || (is_supervised() && diagnosis.yields_to_supervisor);
     if (!is_reached && diagnosis.obstacle != OBSTACLE_CANNOT_RUN)
         warnx("%s gets no retries: %s. %s", PRINTABLE(command[0]), diagnosis.cause.string,
               diagnosis.remedy.string);
@@ -112,6 +117,7 @@ static void prepare_for(char *const *command)
     if (diagnosis.has_shared_asan)
         let_asan_come_second();
     anchor_paths();
+    return is_reached;
 }
 
 static void print_table(const struct snapshot *totals)
@@ -136,7 +142,7 @@ static int run_to_end(char **command, struct tree_state *tree)
     return child_await(pid, -1);
 }
 
-static _Noreturn void run_as_parent(char **command)
+static _Noreturn void run_as_parent(char **command, bool is_reached)
 {
     static struct tree_state tree;
     static struct snapshot totals;
@@ -154,6 +160,10 @@ static _Noreturn void run_as_parent(char **command)
         child_mimic(wait_status);
     if (!has_totals)
         errx(EXIT_RUN_FAILED, "--expect: the totals are lost: %s", totals.problem.string);
+    if (!is_reached)
+        snapshot_add_gap(&totals, GAP_NO_LIBRARY, command[0]);
+    else if (is_supervised())
+        snapshot_drop_gap(&totals, GAP_NO_LIBRARY);
     exit(expectations_hold(expect, &totals) ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
@@ -164,9 +174,8 @@ int command_run(int argc, char **argv)
     require_sound_settings();
     if (awaited)
         wait_before(command[0], awaited);
-    if (!options->disable)
-        prepare_for(command);
+    bool is_reached = !options->disable && prepare_for(command);
     if (exec)
         child_exec(command);
-    run_as_parent(command);
+    run_as_parent(command, is_reached);
 }

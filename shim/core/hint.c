@@ -42,6 +42,16 @@ void hint_note_failure(const struct destination *destination, int error)
     hint_state = HINT_HELD;
 }
 
+void hint_note_call(const struct retry *retry, bool is_injected)
+{
+    bool is_left_alone = retry->reason == REASON_NOT_LISTED || retry->reason == REASON_LINK_LOCAL ||
+                         retry->reason == REASON_UNNAMED_PATH;
+    if (!is_left_alone || is_injected)
+        hint_forget();
+    else if (!retry->circumstances.is_own_name)
+        hint_note_failure(&retry->destination, retry->error);
+}
+
 static void log_remedy(void)
 {
     static char label[LABEL_SIZE];

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "policy/base/destination.h"
+#include "policy/retry.h"
 
 #include <stdatomic.h>
 
@@ -26,6 +26,9 @@ static inline void hint_forget(void)
     if (atomic_load_explicit(&hint_state, memory_order_relaxed) == HINT_HELD)
         hint_state = HINT_NONE;
 }
+
+/* One or the other, for a call that has ended. */
+void hint_note_call(const struct retry *retry, bool is_injected);
 
 /* Takes the lock itself, and only if there is something to say. */
 void hint_give(int exit_status);

@@ -24,6 +24,13 @@ SANDBOXED_TEST(child_that_loses_its_variables_fails_the_run)
     EXPECT_QUIET("retryshim run sh -c 'env -i true'", "");
 }
 
+SANDBOXED_TEST(command_out_of_reach_fails_the_run_unless_it_is_supervised)
+{
+    EXPECT_REFUSAL(EXPECTING "failed=0 busybox true", 1, "counts are missing: busybox");
+    EXPECT_REFUSAL("RETRY_DISABLE=1 " EXPECTING "failed=0 true", 1, "counts are missing: true");
+    EXPECT_QUIET(EXPECTING "failed=1 --supervise sh -c '! env -i " KNOCK "'", "");
+}
+
 SANDBOXED_TEST(program_that_never_started_has_no_counts_to_miss)
 {
     EXPECT_QUIET(EXPECTING "calls=0 sh -c '! env -i /absent 2>/dev/null'", "");

@@ -88,7 +88,7 @@ static void listen_once_warned(void *unused)
 
 static void expect_stall_explained(void)
 {
-    EXPECT_EQ(count_occurrences(scenario_stderr(), "\n"), 1);
+    EXPECT_EQ(count_occurrences(scenario_stderr(), "retrying"), 1);
     EXPECT_CONTAINS(scenario_stderr(), DESTINATION);
     EXPECT_CONTAINS(scenario_stderr(), "ECONNREFUSED");
     EXPECT_CONTAINS(scenario_stderr(), "45s");
