@@ -193,6 +193,14 @@ SANDBOXED_TEST(expectations_judge_a_command_that_succeeded)
                    "the totals are lost");
 }
 
+SANDBOXED_TEST(expectations_fail_for_a_command_that_is_out_of_reach)
+{
+    EXPECT_REFUSAL("retryshim run --expect failed=0 busybox true", 1, "missing");
+    EXPECT_REFUSAL("retryshim run --disable --expect failed=0 true", 1, "missing");
+    EXPECT_QUIET("retryshim run --supervise --expect failed=0 sh -c 'busybox true; env -i true'",
+                 "");
+}
+
 SANDBOXED_TEST(users_state_is_honoured_while_the_totals_are_this_runs)
 {
     output_of("retryshim run --state state --attempts 2 --expect calls=3,attempts=6 "
