@@ -154,4 +154,4 @@ demo:
 
 # These two use what is defined above, and nothing of each other.
 include scripts/tools.mk tests/tests.mk
--include $(wildcard $(addprefix $(BUILD)/,*/*.d */*/*.d tests/*/*/*.d))
+-include $(wildcard $(patsubst %.c,$(BUILD)/%.d,$(wildcard */*.c */*/*.c */*/*/*.c)))

@@ -13,7 +13,7 @@ packages_of() {
     build) packages_of lib && echo libseccomp-dev ;;
     deb) packages_of build && echo dpkg-dev ;;
     demo) packages_of lib && echo curl python3 ;;
-    test) packages_of lib && echo check pkg-config iproute2 nftables util-linux locales ;;
+    test) packages_of lib && echo check pkg-config iproute2 nftables util-linux locales python3 ;;
     test-all)
         packages_of test && packages_of deb
         echo libjemalloc2 libfaketime libproxychains4 libcap2-bin runsc
@@ -34,11 +34,15 @@ packages_of() {
         echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
         ;;
     test-checkers) packages_of test && echo valgrind ;;
+    test-kernels)
+        packages_of test
+        echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-x86 qemu-system-arm kmod cpio
+        ;;
     test-cpython) packages_of test && echo python3 libpython3.11-testsuite ;;
     bench)
         packages_of build
         echo iproute2 util-linux mawk strace curl wait-for-it fiu-utils
-        echo nginx wrk redis-server redis-tools
+        echo nginx wrk redis-server redis-tools nodejs python3 openssl default-jdk-headless
         ;;
     fuzz) packages_of lib && echo clang libclang-rt-dev ;;
     lint) packages_of build && echo check git clang-format clang-tidy shellcheck ;;

@@ -4,9 +4,10 @@ QUICK_TESTS = test-unit test-scenarios
 ALL_TESTS = $(QUICK_TESTS) test-tools test-hosts test-programs test-cli
 PLATFORM_TESTS = test-musl test-mixed test-i386 test-i386-time64 test-aarch64
 CHECKER_TESTS = test-asan test-tsan test-valgrind
+KERNEL_TESTS = test-kernel-amd64 test-kernel-arm64
 
-.PHONY: check test test-all test-platforms test-checkers test-cpython soak fuzz
-.PHONY: $(ALL_TESTS) $(ALL_TESTS:test-%=for-%) $(PLATFORM_TESTS) $(CHECKER_TESTS)
+.PHONY: check test test-all test-platforms test-checkers test-kernels test-cpython soak fuzz
+.PHONY: $(ALL_TESTS) $(ALL_TESTS:test-%=for-%) $(PLATFORM_TESTS) $(CHECKER_TESTS) $(KERNEL_TESTS)
 
 # Builds with every core, and then runs one kind of test at a time.
 define run_in_turn
@@ -89,8 +90,9 @@ SCENARIO_PRELOAD ?=
 # An emulator or checker to run the host under, and how to hand it the preload list.
 SCENARIO_PREFIX ?=
 SCENARIO_PRELOAD_VARIABLE ?= LD_PRELOAD
-RUN_SCENARIOS = $(foreach name,HOST LIBRARY PRELOAD PREFIX PRELOAD_VARIABLE, \
-	SCENARIO_$(name)='$(SCENARIO_$(name))') $(TEST_PARAMETERS) $(BUILD)/scenario-runner
+SCENARIO_PARAMETERS = $(TEST_PARAMETERS) $(foreach name,HOST LIBRARY PRELOAD PREFIX PRELOAD_VARIABLE, \
+	SCENARIO_$(name)='$(SCENARIO_$(name))')
+RUN_SCENARIOS = $(SCENARIO_PARAMETERS) $(BUILD)/scenario-runner
 HOST_OBJECTS = $(call objects,$(SUPPORT_SOURCES) tests/support/host/*.c)
 
 test-scenarios: for-scenarios
@@ -122,7 +124,8 @@ $(BUILD)/examples/%.so: docs/examples/%.c shim/retryshim.h
 
 test-platforms: VARIANTS = $(PLATFORM_TESTS)
 test-checkers: VARIANTS = $(CHECKER_TESTS)
-test-platforms test-checkers:
+test-kernels: VARIANTS = $(KERNEL_TESTS)
+test-platforms test-checkers test-kernels:
 	@scripts/setup.sh $@
 	@$(MAKE) --no-print-directory --keep-going $(VARIANTS)
 
@@ -152,6 +155,22 @@ $(PLATFORM_TESTS) $(CHECKER_TESTS): test-%:
 	@$(MAKE) $(SECOND_MAKE) --silent --keep-going BUILD=$(BUILD)/$* $(VARIANT) test-scenarios
 
 # The rest is too slow for CI.
+
+# The scenarios on Debian's kernel, in an emulated machine. Their runner goes there too.
+test-kernel-amd64: TRIPLET = x86_64-linux-gnu
+test-kernel-arm64: TRIPLET = aarch64-linux-gnu
+GUEST_CHECK_LIBS = -pthread \
+	$(addprefix $(BUILD)/kernel-$*/root/usr/lib/$(TRIPLET)/,libcheck_pic.a libsubunit.a) -lm
+GUEST_VARIABLES = TEST_JOBS=2 CK_TIMEOUT_MULTIPLIER=5 \
+	$(foreach name,TEST_JOBS CK_RUN_SUITE CK_RUN_CASE,$(if $($(name)),$(name)=$($(name))))
+
+$(KERNEL_TESTS): test-kernel-%:
+	@echo $@
+	@[ -d $(BUILD)/kernel-$*/root ] || scripts/guest.sh unpack $* $(BUILD)/kernel-$*
+	@$(MAKE) $(SECOND_MAKE) --silent BUILD=$(BUILD)/kernel-$* CC=$(TRIPLET)-gcc \
+		NATIVE_CC=$(TRIPLET)-gcc for-scenarios CHECK_LIBS='$(GUEST_CHECK_LIBS)'
+	@scripts/guest.sh run $* $(BUILD)/kernel-$* \
+		"$(GUEST_VARIABLES) $(subst $(abspath $(BUILD)),/build,$(SCENARIO_PARAMETERS)) /build/scenario-runner"
 
 # CPython's own network suites, bare and preloaded.
 test-cpython:
