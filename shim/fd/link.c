@@ -70,6 +70,8 @@ static void attach(int fd, struct descriptor *descriptor, const struct link *mod
  */
 __attribute__((noinline)) static struct link *look_at(int fd, struct descriptor *descriptor)
 {
+    if (process_is_vfork_child())
+        return NULL;
     uint32_t version = faults_version;
     int type = kernel_option(fd, SOL_SOCKET, SO_TYPE);
     struct link model = {.is_stream = type == SOCK_STREAM};
