@@ -15,6 +15,9 @@ struct draw {
     bool is_counted;
 };
 
+/* For a look at the lasting rules that uses up no other rule's draw. */
+#define NOTHING_TO_DRAW (&(struct draw){.has_failure = true, .has_latency = true})
+
 /* Starts as all zero. Threads share it without a lock. */
 struct flow {
     _Atomic int64_t passed;        /* bytes, since a rule with `bytes` began to cover it */

@@ -164,8 +164,7 @@ bool fault_draw(const struct fault_spec *spec, enum call_kind kind, uint64_t see
         random_between(&random, 1, MILLIONTHS) > spec->chance)
         return false;
     int64_t latency_ns = random_between(&random, spec->latency.low_ns, spec->latency.high_ns);
-    /* A slow link's latency is asked for once, so a round trip must not pay it in each direction.
-     */
+    /* A slow link's latency is for the round trip, which must not pay it in each direction. */
     if (kind != CALL_SEND || spec->calls_are_named || !is_about_bytes(spec))
         fault->latency_ns = capped_sum(fault->latency_ns, latency_ns);
     if (fault->failure == 0) {

@@ -213,9 +213,9 @@ static uint32_t find_lot(const struct route *route, uint32_t tag)
 }
 
 /* The connection's ordinal for this rule. Each opening of the window draws afresh. */
-static int64_t lot_of(struct route *route, struct rule *rule, int64_t age_ns)
+static int64_t lot_of(struct route *route, struct rule *rule, int64_t now_ns)
 {
-    int64_t opening = (age_ns - rule->fault.after_ns) / rule->fault.period_ns;
+    int64_t opening = (now_ns - process.started_ns - rule->fault.after_ns) / rule->fault.period_ns;
     uint32_t tag = (uint32_t)hash_mix(rule->draw_key, (uint64_t)opening) | 1;
     uint32_t ordinal = find_lot(route, tag);
     if (ordinal != 0)
@@ -239,62 +239,74 @@ static bool has_reached_bytes(const struct route *route, const struct rule *rule
     return larger(sent, received) >= rule->fault.after_bytes;
 }
 
+/* Notes what the rule may do later, and says whether it is in force now. */
+static bool is_due(const struct rule *rule, struct route *route, enum call_kind kind,
+                   int64_t now_ns, struct terms *terms)
+{
+    const struct fault_spec *spec = &rule->fault;
+    int64_t change_ns = next_change_ns(spec, now_ns);
+    terms->change_ns = smaller(terms->change_ns, change_ns);
+    terms->counts_bytes |= spec->after_bytes > 0;
+    if (!fault_window_is_open(spec, now_ns - process.started_ns)) {
+        terms->may_strike_midway |=
+            change_ns - now_ns < DOWN_HORIZON_NS && fault_spec_has(spec, FAILURE_DOWN);
+        return false;
+    }
+    if (!has_reached_bytes(route, rule)) {
+        terms->bytes_left =
+            smaller(terms->bytes_left, spec->after_bytes - route_flow(route, kind)->passed);
+        return false;
+    }
+    /* Another thread's send would make an answer of whatever comes next. */
+    terms->may_strike_midway |= spec->latency.high_ns > 0 && spec->chance > 0 &&
+                                rule->matched < spec->first && !route_awaits_answer(route);
+    return true;
+}
+
+static int64_t ordinal_of(struct rule *rule, struct route *route, enum call_kind kind,
+                          int64_t now_ns)
+{
+    if (fault_spec_is_lasting(&rule->fault))
+        return lot_of(route, rule, now_ns);
+    /* One trip to the state file sets this connection's draws apart from all others. */
+    if (seed_is_shared() && !picks_by_number(&rule->fault))
+        return (lot_of(route, rule, now_ns) & INT32_MAX) << 32 | ++route_flow(route, kind)->draws;
+    return next_ordinal(rule);
+}
+
+static void terms_add(struct terms *terms, struct draw *draw, const struct fault_spec *spec,
+                      const struct fault *fault, bool wants_latency)
+{
+    struct fault *sum = fault_spec_is_lasting(spec) ? &terms->fault : &draw->fault;
+    sum->failure = fault->failure;
+    sum->fraction = fault->fraction;
+    if (wants_latency)
+        draw->fault.latency_ns = capped_sum(draw->fault.latency_ns, fault->latency_ns);
+    if (spec->bandwidth > 0 && (terms->bandwidth == 0 || spec->bandwidth < terms->bandwidth))
+        terms->bandwidth = spec->bandwidth;
+}
+
 struct terms faults_judge(struct route *route, const struct destination *peer, enum call_kind kind,
                           struct draw *draw, int64_t now_ns)
 {
     struct terms terms = {.bytes_left = UNLIMITED, .change_ns = UNLIMITED};
-    struct draw none = {.has_failure = true, .has_latency = true};
-    draw = draw ? draw : &none;
     const bool wants_failure = !draw->has_failure;
     const bool wants_latency =
         !draw->has_latency && (kind == CALL_SEND || route_awaits_answer(route));
-    struct flow *flow = route_flow(route, kind);
-    const int64_t age_ns = now_ns - process.started_ns;
     struct walk walk;
     walk_begin(&walk);
     for (struct rule *rule; (rule = walk_next(&walk));) {
         const struct fault_spec *spec = &rule->fault;
-        if (!covers(rule, route, peer, kind))
-            continue;
-        int64_t change_ns = next_change_ns(spec, now_ns);
-        terms.change_ns = smaller(terms.change_ns, change_ns);
-        terms.counts_bytes |= spec->after_bytes > 0;
-        if (!fault_window_is_open(spec, age_ns)) {
-            terms.may_strike_midway |=
-                change_ns - now_ns < DOWN_HORIZON_NS && fault_spec_has(spec, FAILURE_DOWN);
-            continue;
-        }
-        if (!has_reached_bytes(route, rule)) {
-            terms.bytes_left = smaller(terms.bytes_left, spec->after_bytes - flow->passed);
-            continue;
-        }
-        /* Another thread's send would make an answer of whatever comes next. */
-        terms.may_strike_midway |= spec->latency.high_ns > 0 && spec->chance > 0 &&
-                                   rule->matched < spec->first && !route_awaits_answer(route);
         bool is_lasting = fault_spec_is_lasting(spec);
-        bool draws = spec->failures.count > 0 ? wants_failure : wants_latency;
-        if (!is_lasting && !draws)
+        bool draws = is_lasting || (spec->failures.count > 0 ? wants_failure : wants_latency);
+        if (!covers(rule, route, peer, kind) || !is_due(rule, route, kind, now_ns, &terms) ||
+            !draws)
             continue;
         uint64_t seed = seed_of(&walk.rules[walk.cursor.source], walk.cursor.source, rule);
-        int64_t ordinal;
-        if (is_lasting)
-            ordinal = lot_of(route, rule, age_ns);
-        else if (seed_is_shared() && !picks_by_number(spec))
-            /* One trip to the state file sets this connection's draws apart from all others. */
-            ordinal = (lot_of(route, rule, age_ns) & INT32_MAX) << 32 | ++flow->draws;
-        else
-            ordinal = next_ordinal(rule);
-        struct fault fault = {0};
-        if (fault_draw(spec, kind, seed, ordinal, &fault) && spec->bandwidth > 0)
-            terms.bandwidth =
-                terms.bandwidth > 0 ? smaller(terms.bandwidth, spec->bandwidth) : spec->bandwidth;
-        struct fault *winner = is_lasting ? &terms.fault : &draw->fault;
-        if (winner->failure == 0) {
-            winner->failure = fault.failure;
-            winner->fraction = fault.fraction;
-        }
-        if (wants_latency)
-            draw->fault.latency_ns = capped_sum(draw->fault.latency_ns, fault.latency_ns);
+        struct fault fault = is_lasting ? terms.fault : draw->fault;
+        fault.latency_ns = 0;
+        if (fault_draw(spec, kind, seed, ordinal_of(rule, route, kind, now_ns), &fault))
+            terms_add(&terms, draw, spec, &fault, wants_latency);
         draw->has_latency |= wants_latency && spec->latency.high_ns > 0;
         draw->has_failure |= !is_lasting && spec->failures.count > 0;
     }

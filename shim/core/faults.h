@@ -65,7 +65,7 @@ struct terms {
 bool faults_cover(const struct route *route);
 
 /*
- * Completes `draw`, unless that is NULL. `peer` is the route's, or the one that a datagram names.
+ * Completes `draw`. `peer` is the route's, or the one that a datagram names.
  * A connection's first draw and a count that processes share take the lock.
  */
 struct terms faults_judge(struct route *route, const struct destination *peer, enum call_kind kind,

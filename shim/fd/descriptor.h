@@ -57,16 +57,16 @@ struct descriptor {
     struct stream stream;
 
     /* Good while it is watched. */
-    _Atomic unsigned generation;
     _Atomic uint64_t identity;
     struct count_row *_Atomic row;
     _Atomic uint64_t health_key;
     struct connect_request request;
+    _Atomic unsigned generation;
 
     /* Good while it is dialling, under the lock. */
+    int fd;
     struct dial *dial;
     struct timer timer;
-    int fd;
     int next_alias; /* the descriptors of one socket share its dial, and form a ring */
     int last_error; /* for a forked child, which has no use of `dial` */
     _Atomic unsigned awaited_by_plus_one; /* the timer group of the last of our waits to name it */

@@ -1,5 +1,4 @@
-/* What we know about an epoll set itself: which descriptors are copies of it, and who waits on it.
- */
+/* What we know about an epoll set: its copies, who waits on it, and what is registered in it. */
 #pragma once
 
 #include "shim/fd/descriptor.h"

@@ -66,8 +66,7 @@ static void attach(int fd, struct descriptor *descriptor, const struct link *mod
     epoll_index_add(fd, descriptor);
 }
 
-/* Asks the kernel, so that it also serves a socket that was inherited, or is older than the rule.
- */
+/* Asks the kernel, which also knows a socket that was inherited or is older than the rule. */
 __attribute__((noinline)) static struct link *look_at(int fd, struct descriptor *descriptor)
 {
     if (process_is_vfork_child())
@@ -77,8 +76,7 @@ __attribute__((noinline)) static struct link *look_at(int fd, struct descriptor 
     struct link model = {.is_stream = type == SOCK_STREAM};
     struct route *route = &model.route;
     bool has_peer = type != 0 && read_end(REAL(getpeername), fd, &route->peer);
-    /* The kernel forgets the peer of a connection that has ended, whose data may still be unread.
-     */
+    /* The kernel forgets the peer of a connection that has ended, though data is still unread. */
     enum watch watch = descriptor_watch(descriptor);
     if (model.is_stream && !has_peer && (watch == WATCH_CONNECTED || watch == WATCH_CONNECTED_LATE))
         has_peer = destination_set_sockaddr(&route->peer, &descriptor->peer.any,
@@ -183,16 +181,21 @@ void link_count(const struct link *link, const struct destination *peer, enum ca
     }
 }
 
+static int lasting_failure(struct route *route, enum call_kind kind, int64_t now_ns)
+{
+    return faults_judge(route, &route->peer, kind, NOTHING_TO_DRAW, now_ns).fault.failure;
+}
+
 void link_follow_outages(struct link *link, int fd, int64_t now_ns)
 {
     struct route *route = &link->route;
     if (!link->is_stream || link->is_cut)
         return;
-    int of_sends = faults_judge(route, &route->peer, CALL_SEND, NULL, now_ns).fault.failure;
-    int of_receives = faults_judge(route, &route->peer, CALL_RECV, NULL, now_ns).fault.failure;
+    int of_sends = lasting_failure(route, CALL_SEND, now_ns);
+    int of_receives = lasting_failure(route, CALL_RECV, now_ns);
     bool is_down = of_sends == FAILURE_DOWN || of_receives == FAILURE_DOWN;
     bool is_stalled = of_sends == FAILURE_STALL && of_receives == FAILURE_STALL;
-    if ((!is_down && is_stalled == link->is_black_hole) || !link_is_genuine(link, fd))
+    if ((!is_down && is_stalled == link->is_black_hole) || socket_identity(fd) != link->identity)
         return;
     bool is_locked = lock_enter();
     if (is_down) {

@@ -9,8 +9,7 @@
 
 ssize_t receive_on_slow_path(const struct transfer *transfer)
 {
-    /* These are read in any state, and say nothing about the connect. Nor does a read of nothing.
-     */
+    /* These are read in any state, as is nothing, and say nothing about the connect. */
     bool is_aside =
         (transfer->flags & (MSG_ERRQUEUE | MSG_OOB)) ||
         (transfer->form != FORM_BYTES && !transfer->data) ||

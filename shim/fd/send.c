@@ -163,7 +163,7 @@ static ssize_t send_connected(struct sending *sending, int entry_errno)
         return retry(sending, error, entry_errno);
     if (error == 0 && !is_counted)
         statistics_count_plain_send();
-    if (error == 0 && breaker_kind_has_failed[CALL_SEND])
+    if (error == 0 && breaker_has_seen_failure(CALL_SEND))
         breaker_note_success(health_key_of(transfer, false));
     return sending->sent;
 }

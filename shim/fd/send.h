@@ -17,8 +17,8 @@ static inline bool send_is_plain(const struct descriptor *descriptor, int flags)
     unsigned reasons = atomic_load_explicit(&slow_path_reasons, memory_order_relaxed);
     return !(reasons & (LINK_CALLS | SLOW_PATH_OBSERVED)) &&
            !((reasons & SLOW_PATH_CHORES) && (links_in_use > 0 || runtime_has_due_chores())) &&
-           !atomic_load_explicit(&breaker_kind_has_failed[CALL_SEND], memory_order_relaxed) &&
-           !(flags & MSG_MORE) && !descriptor_is_watched(descriptor) &&
+           !breaker_has_seen_failure(CALL_SEND) && !(flags & MSG_MORE) &&
+           !descriptor_is_watched(descriptor) &&
            !(descriptor && atomic_load_explicit(&descriptor->is_corked, memory_order_relaxed));
 }
 

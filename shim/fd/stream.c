@@ -28,6 +28,8 @@ struct passage {
     int fd;
     enum call_kind kind;
     struct draw draw;
+    struct strike *strike; /* of a send */
+    bool has_moved;
 
     /* As of the last judgement. */
     struct terms terms;
@@ -49,7 +51,7 @@ static void begin(struct passage *passage, struct link *link, int fd, enum call_
     passage->fd = fd;
     passage->kind = kind;
     passage->draw = flow_take_draw(route_flow(&link->route, kind));
-    passage->is_examined = passage->holds_signals = false;
+    passage->has_moved = passage->is_examined = passage->holds_signals = false;
 }
 
 static void judge(struct passage *passage, bool draws)
@@ -59,8 +61,8 @@ static void judge(struct passage *passage, bool draws)
     if (draw->rules_version != faults_version)
         *draw = (struct draw){.rules_version = faults_version};
     passage->now_ns = faults_now_ns();
-    passage->terms = faults_judge(&link->route, passage->peer, passage->kind, draws ? draw : NULL,
-                                  passage->now_ns);
+    passage->terms = faults_judge(&link->route, passage->peer, passage->kind,
+                                  draws ? draw : NOTHING_TO_DRAW, passage->now_ns);
     passage->fault = passage->terms.fault.failure != 0 ? passage->terms.fault : draw->fault;
     passage->fault.latency_ns = draw->fault.latency_ns;
     int failure = passage->fault.failure;
@@ -70,6 +72,18 @@ static void judge(struct passage *passage, bool draws)
         link_follow_outages(link, passage->fd, passage->now_ns);
     if (link->is_cut || (link->has_ended && passage->kind == CALL_RECV))
         passage->fault = (struct fault){0};
+}
+
+static bool is_failing(const struct fault *fault)
+{
+    return fault->failure != 0 && fault->failure != FAILURE_SHORT &&
+           fault->failure != FAILURE_STALL;
+}
+
+static bool is_struck(const struct passage *passage)
+{
+    return passage->fault.failure != 0 || passage->fault.latency_ns > 0 ||
+           passage->terms.bandwidth > 0;
 }
 
 static bool is_shut(const struct passage *passage)
@@ -89,10 +103,14 @@ static int64_t arrival_ns(const struct passage *passage)
     return passage->now_ns - larger(info.tcpi_last_data_recv * MILLISECOND - LONGEST_TICK_NS, 0);
 }
 
+/* The program may give up before the call is let through. One that is to fail counts then. */
 static void count_hold(struct passage *passage)
 {
-    if (!passage->draw.is_counted)
-        link_count(passage->link, passage->peer, passage->kind, &passage->fault, 0, 0);
+    const struct fault *fault = &passage->fault;
+    if (passage->draw.is_counted ||
+        (fault->failure != FAILURE_STALL && (fault->latency_ns == 0 || is_failing(fault))))
+        return;
+    link_count(passage->link, passage->peer, passage->kind, fault, 0, 0);
     passage->draw.is_counted = true;
 }
 
@@ -139,7 +157,7 @@ static uint32_t withhold(struct link *link, int fd, enum call_kind kind, int64_t
     int64_t held_ns = held_until_ns(&passage);
     if (held_ns != 0 && !link_is_genuine(link, fd))
         return 0;
-    if (held_ns != 0 && (passage.fault.failure == FAILURE_STALL || passage.fault.latency_ns > 0))
+    if (held_ns != 0)
         count_hold(&passage);
     flow_keep_draw(route_flow(&link->route, kind), &passage.draw);
     if (held_ns != 0) {
@@ -195,8 +213,7 @@ static bool examine(struct passage *passage, int flags)
     return true;
 }
 
-/* One sleep of a call that is held or, with `awaits_data`, has nothing to read. Returns an error.
- */
+/* One sleep of a call that is held, or else has nothing to read. Returns an error, or 0. */
 static int sleep_once(struct passage *passage, int64_t until_ns, bool awaits_data)
 {
     if (passage->now_ns >= passage->limit_ns)
@@ -218,7 +235,7 @@ static int sleep_once(struct passage *passage, int64_t until_ns, bool awaits_dat
                        passage->limit_ns == UNLIMITED ? RESTART_AS_HANDLER_ASKS : RESTART_NEVER))
         return EINTR;
     links_do_chores();
-    return 0;
+    return link_is_genuine(passage->link, passage->fd) ? 0 : EBADF;
 }
 
 /* An event loop wakes itself through one, and takes EAGAIN to mean that it is awake already. */
@@ -232,34 +249,39 @@ enum {
     PASSAGE_IS_VOID = -1
 };
 
+/*
+ * Whether a receive must see data before it is judged for good. A failure takes the place of data,
+ * so a call that would not have waited for any is spared.
+ */
+static bool lacks_data(const struct passage *passage, bool stays_wakeful)
+{
+    const struct fault *fault = &passage->fault;
+    if (passage->kind != CALL_RECV || is_shut(passage) || fault->failure == FAILURE_STALL)
+        return false;
+    bool needs_data = fault->latency_ns > 0 || fault->failure == FAILURE_SHORT ||
+                      (passage->is_blocking ? fault->failure == 0 && stays_wakeful
+                                            : fault->failure != passage->terms.fault.failure);
+    return needs_data && kernel_poll(passage->fd, POLLIN, 0) == 0;
+}
+
 /* Returns 0 once the call may go on, or its error, or PASSAGE_IS_VOID for another socket's. */
 static int await_turn(struct passage *passage, int flags, bool draws)
 {
-    for (bool has_slept = false;; has_slept = true) {
-        judge(passage, draws);
-        const struct fault *fault = &passage->fault;
-        const struct terms *terms = &passage->terms;
-        bool receives = passage->kind == CALL_RECV;
-        bool keeps_watch = receives && (terms->may_strike_midway || links_follow_rules_closely());
-        if (fault->failure == 0 && fault->latency_ns == 0 && terms->bandwidth == 0 &&
-            !keeps_watch && !has_slept && !passage->link->has_ended)
-            return 0;
-        if (!examine(passage, flags))
-            return has_slept ? EBADF : PASSAGE_IS_VOID;
-        if (!passage->is_blocking && is_programs_own_pair(passage))
-            passage->fault.latency_ns = 0;
-
-        /* A failure takes the place of data, so a call that would not wait for any is spared. */
-        bool needs_data = fault->latency_ns > 0 || fault->failure == FAILURE_SHORT ||
-                          (!passage->is_blocking && fault->failure != 0 && !terms->fault.failure);
-        bool awaits_data = receives && !is_shut(passage) && fault->failure != FAILURE_STALL &&
-                           (needs_data || (passage->is_blocking && fault->failure == 0 &&
-                                           (keeps_watch || has_slept))) &&
-                           kernel_poll(passage->fd, POLLIN, 0) == 0;
-        int64_t until_ns = awaits_data ? terms->change_ns : held_until_ns(passage);
+    judge(passage, draws);
+    bool stays_wakeful = passage->kind == CALL_RECV &&
+                         (passage->terms.may_strike_midway || links_follow_rules_closely());
+    if (!is_struck(passage) && !stays_wakeful && !passage->link->has_ended)
+        return 0;
+    if (!examine(passage, flags))
+        return PASSAGE_IS_VOID;
+    if (!passage->is_blocking && is_programs_own_pair(passage))
+        passage->fault.latency_ns = 0;
+    for (;; stays_wakeful = true) {
+        bool awaits_data = lacks_data(passage, stays_wakeful);
+        int64_t until_ns = awaits_data ? passage->terms.change_ns : held_until_ns(passage);
         if (until_ns == 0)
             return 0;
-        if (!awaits_data && (fault->failure == FAILURE_STALL || fault->latency_ns > 0))
+        if (!awaits_data)
             count_hold(passage);
         /* The edge has been spent. A new one brings the waits, which mask it until its time. */
         if (!awaits_data && !passage->is_blocking)
@@ -267,6 +289,7 @@ static int await_turn(struct passage *passage, int flags, bool draws)
         int error = sleep_once(passage, until_ns, awaits_data);
         if (error != 0)
             return error;
+        judge(passage, draws);
     }
 }
 
@@ -289,8 +312,7 @@ static ssize_t end_of_stream(const struct transfer *transfer)
     return header && transfer->form == FORM_MESSAGES;
 }
 
-/* A stream reports its death once. After that sends get the kernel's EPIPE, and receives the end.
- */
+/* A stream reports its death once. Then sends get the kernel's EPIPE, and receives the end. */
 static ssize_t report_cut(struct link *link, const struct transfer *transfer, enum call_kind kind)
 {
     int error = atomic_exchange(&link->owed_error, 0);
@@ -351,6 +373,23 @@ static void note_bytes(struct passage *passage, size_t bytes)
         route->answered = route->requests + !reaches_bytes;
 }
 
+/* Counts the call as struck. One that may be retried is left to the caller. */
+static void count(struct passage *passage, size_t bytes, int error)
+{
+    struct strike *strike = passage->strike;
+    bool is_new = !passage->draw.is_counted;
+    if (strike && (error != 0 || (is_new && strike->is_for_caller))) {
+        strike->fault = passage->fault;
+        strike->bytes += bytes;
+        return;
+    }
+    link_count(passage->link, passage->peer, passage->kind, is_new ? &passage->fault : NULL, bytes,
+               error);
+    passage->draw.is_counted = true;
+    if (strike)
+        strike->is_counted = true;
+}
+
 /* Moves the bytes after the first `done`, or as many as may pass. `is_short` says which. */
 static ssize_t move_some(struct passage *passage, const struct transfer *transfer, size_t done,
                          bool *is_short)
@@ -371,82 +410,67 @@ static ssize_t move_some(struct passage *passage, const struct transfer *transfe
         result == limit || transfer->form == FORM_VECTOR || transfer->form == FORM_MESSAGE;
     *is_short = !is_whole && result > 0 && (size_t)result < left && was_limited;
     size_t bytes = transfer_bytes_moved(transfer, result);
-    if (bytes > 0 && !(transfer->flags & MSG_PEEK))
-        note_bytes(passage, bytes);
+    if (bytes == 0 || (passage->kind == CALL_RECV && (transfer->flags & MSG_PEEK)))
+        return result;
+    note_bytes(passage, bytes);
+    if (is_struck(passage))
+        count(passage, bytes, 0);
+    passage->draw = (struct draw){.rules_version = passage->draw.rules_version,
+                                  .is_counted = passage->draw.is_counted};
+    passage->has_moved = true;
     return result;
 }
 
-static void count(struct passage *passage, const struct fault *fault, size_t bytes, int error,
-                  struct strike *strike)
+/* Whether a call that we have shortened would have waited to move the rest. */
+static bool goes_on(struct passage *passage, int flags)
 {
-    bool is_new = !passage->draw.is_counted;
-    if (strike && is_new && (strike->is_for_caller || error != 0)) {
-        strike->fault = *fault;
-        strike->bytes = bytes;
-        return;
-    }
-    link_count(passage->link, passage->peer, passage->kind, is_new ? fault : NULL, bytes, error);
-    passage->draw.is_counted = true;
-    if (strike)
-        strike->is_counted = true;
+    bool moves_all = passage->kind == CALL_SEND ? passage->fault.failure != FAILURE_SHORT
+                                                : (flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
+    return moves_all && examine(passage, flags) && passage->is_blocking;
 }
 
-static ssize_t pass(struct passage *passage, const struct transfer *transfer, struct strike *strike)
+static bool has_ended(const struct passage *passage)
 {
-    struct link *link = passage->link;
-    const int entry_errno = errno;
-    const bool peeks = passage->kind == CALL_RECV && (transfer->flags & MSG_PEEK);
-    const bool moves_all =
-        passage->kind == CALL_SEND || ((transfer->flags & MSG_WAITALL) && !peeks);
+    return passage->link->is_cut ||
+           (passage->kind == CALL_RECV && is_shut(passage) &&
+            (passage->link->has_ended || passage->fault.failure == FAILURE_STALL));
+}
+
+/* The result of a call that is stopped before it has moved a byte. */
+static ssize_t stop(struct passage *passage, const struct transfer *transfer, int error)
+{
+    if (error != 0)
+        return error == PASSAGE_IS_VOID ? transfer->move(transfer) : failed(error);
+    if (has_ended(passage))
+        return report_cut(passage->link, transfer, passage->kind);
+    ssize_t result = fail(passage, transfer);
+    count(passage, 0, result < 0 ? errno : 0);
+    passage->draw = (struct draw){0};
+    return result;
+}
+
+static ssize_t pass(struct passage *passage, const struct transfer *transfer)
+{
     size_t done = 0;
-    for (;;) {
+    ssize_t result;
+    bool is_short = false;
+    do {
         int error = await_turn(passage, transfer->flags, done == 0);
         if (passage->holds_signals)
             signals_release(&passage->program_mask);
         passage->holds_signals = false;
-        if (error == PASSAGE_IS_VOID && done == 0)
-            return transfer->move(transfer);
-        int failure = passage->fault.failure;
-        bool fails = failure != 0 && failure != FAILURE_SHORT && failure != FAILURE_STALL;
-        bool has_ended =
-            link->is_cut || (link->has_ended && passage->kind == CALL_RECV) ||
-            (failure == FAILURE_STALL && passage->kind == CALL_RECV && is_shut(passage));
         /* What stops a call midway is for the next one to report. */
-        if (done > 0 && (error != 0 || fails || has_ended))
-            return (ssize_t)done;
-        if (error != 0)
-            return failed(error);
-        if (has_ended)
-            return report_cut(link, transfer, passage->kind);
-
-        bool is_short = false;
-        errno = entry_errno;
-        ssize_t result =
-            fails ? fail(passage, transfer) : move_some(passage, transfer, done, &is_short);
-        error = result < 0 ? errno : 0;
-        size_t bytes = peeks ? 0 : transfer_bytes_moved(transfer, result);
-        bool is_struck = passage->fault.failure != 0 || passage->fault.latency_ns > 0 ||
-                         passage->terms.bandwidth > 0;
-        if (fails || (bytes > 0 && is_struck))
-            count(passage, &passage->fault, bytes, fails ? error : 0, strike);
-        bool goes_on = is_short && moves_all &&
-                       (failure != FAILURE_SHORT || passage->kind == CALL_RECV) &&
-                       examine(passage, transfer->flags) && passage->is_blocking;
-        if (fails || bytes > 0)
-            passage->draw = (struct draw){.rules_version = passage->draw.rules_version,
-                                          .is_counted = goes_on && passage->draw.is_counted};
-        /* A short result tells an edge-triggered program to wait, for an edge that will not come.
-         */
-        if (!goes_on && (is_short || (bytes > 0 && link->owes_edge))) {
-            link->owes_edge = link->owes_edge && passage->kind == CALL_SEND;
-            epoll_repeat_edge(passage->fd);
-        }
-        if (!goes_on) {
-            errno = error;
-            return result < 0 && done == 0 ? -1 : (ssize_t)done + (result > 0 ? result : 0);
-        }
-        done += (size_t)result;
-    }
+        if (error != 0 || has_ended(passage) || is_failing(&passage->fault))
+            return done > 0 ? (ssize_t)done : stop(passage, transfer, error);
+        result = move_some(passage, transfer, done, &is_short);
+        done += result > 0 ? (size_t)result : 0;
+    } while (is_short && goes_on(passage, transfer->flags));
+    /* A short result tells an edge-triggered program to wait, for an edge that will not come. */
+    bool owes_edge = done > 0 && passage->kind == CALL_RECV && passage->link->owes_edge &&
+                     atomic_exchange(&passage->link->owes_edge, false);
+    if (is_short || owes_edge)
+        epoll_repeat_edge(passage->fd);
+    return done > 0 ? (ssize_t)done : result;
 }
 
 __attribute__((noinline)) static ssize_t
@@ -460,9 +484,11 @@ transfer_through(struct link *link, const struct transfer *transfer, struct stri
         known_names_recall(&named, known_names_hint);
         passage.peer = &named;
     }
-    ssize_t result = pass(&passage, transfer, strike);
-    if (passage.draw.has_failure || passage.draw.has_latency || passage.draw.is_counted)
-        flow_keep_draw(route_flow(&link->route, passage.kind), &passage.draw);
+    passage.strike = strike;
+    ssize_t result = pass(&passage, transfer);
+    const struct draw *draw = &passage.draw;
+    if (!passage.has_moved && (draw->has_failure || draw->has_latency || draw->is_counted))
+        flow_keep_draw(route_flow(&link->route, passage.kind), draw);
     if (result >= 0)
         errno = entry_errno;
     return result;

@@ -1,5 +1,4 @@
-/* The arguments of any function of the send or the receive family, and a way to move part of them.
- */
+/* The arguments of any send or receive, and a way to move a part of its bytes. */
 #pragma once
 
 #include "policy/base/destination.h"

@@ -151,6 +151,17 @@ SCENARIO(injected_epipe_ends_a_program_that_does_not_catch_it, CHAOS("call=send 
     EXPECT_ERRNO(write(connect_ends(), "x", 1), EPIPE);
 }
 
+SCENARIO(send_that_fails_late_is_still_retried,
+         "RETRY_SEND_DEADLINE=20s RETRY_CHAOS='fail=ENOBUFS latency=20ms first=2'")
+{
+    EXPECT_EQ(write(connect_ends(), "x", 1), 1);
+}
+
+AFTERWARDS(send_that_fails_late_is_still_retried)
+{
+    EXPECT_ROW("send", DESTINATION, "calls=1 attempts=3 injected=2 recovered=1");
+}
+
 SCENARIO(latency_delays_a_send, CHAOS("call=send latency=200ms"))
 {
     int fd = connect_ends();
