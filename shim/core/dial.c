@@ -1,5 +1,6 @@
 #include "shim/core/dial.h"
 
+#include "shim/core/ready_check.h"
 #include "shim/os/kernel.h"
 #include "shim/os/parking.h"
 
@@ -10,13 +11,15 @@
 
 /* How long the kernel takes, by default, to give up on a peer that never answers. */
 #define HANG_NS (127 * SECOND)
-/* A retry that starts at the deadline has this long to be answered. */
+/* An attempt that starts at the deadline has this long to be answered. */
 #define LAST_HANDSHAKE_NS (500 * MILLISECOND)
+#define LAST_PROBE_NS SECOND
 /* Just short of the kernel's second SYN, which would reuse the port and so a stale NAT entry. */
 #define FIRST_SILENCE_NS (900 * MILLISECOND)
 
 enum phase {
     CONNECTING,
+    CHECKING,
     WAITING,
     DELAYED,
     CONNECTED,
@@ -35,6 +38,9 @@ struct dial {
     connect_function *connect_by;
     enum dial_caller caller;
     bool is_onlooker;
+    bool may_be_in_use;
+    bool skips_check;
+    bool has_answered_connect;
 
     enum phase phase;
     int64_t wake_ns;
@@ -43,6 +49,8 @@ struct dial {
     bool is_used;            /* the socket must be disconnected before another attempt */
     bool holds_wakeup_error; /* from dial_wake_waiters */
     bool was_disturbed;
+    struct ready_check check;
+    bool keeps_connection; /* while resting, since it holds the server's last answer */
 
     /* Of the attempt under way. */
     int64_t began_ns;
@@ -79,6 +87,9 @@ struct dial *dial_new(const struct dial_request *request)
     dial->tuning = request->tuning;
     dial->connect_by = request->connect_by;
     dial->caller = request->caller;
+    dial->may_be_in_use = request->may_be_in_use;
+    dial->check = (struct ready_check){
+        .retry = &dial->call.retry, .login = request->login, .sees_opening = request->sees_opening};
     dial->wake_ns = dial->cut_ns = UNLIMITED;
     dial->silence_ns = FIRST_SILENCE_NS;
     destination_init(&dial->call.retry.destination, CALL_CONNECT);
@@ -88,6 +99,7 @@ struct dial *dial_new(const struct dial_request *request)
 
 void dial_free(struct dial *dial)
 {
+    ready_check_end(&dial->check);
     dial->next_free = free_dials;
     free_dials = dial;
     dial_count--;
@@ -144,15 +156,21 @@ static bool leave_idle(struct dial *dial)
         dial->is_used = !socket_disconnect(dial->fd);
     parking_end(&dial->parking, dial->fd);
     dial->holds_wakeup_error = false;
+    dial->keeps_connection &= dial->is_used;
     return !dial->is_used;
 }
 
 /*
  * The call has ended with an error that the kernel does not hold. So that waits end as they should,
- * the socket is given another, which dial_take_error swaps for the right one.
+ * the socket is given another, which dial_take_error swaps for the right one. A server that was
+ * never ready gives its own last answer instead.
  */
 static void fail(struct dial *dial)
 {
+    if (dial->keeps_connection) {
+        enter(dial, CONNECTED, UNLIMITED);
+        return;
+    }
     if (dial->caller <= CALLER_IN_CONNECT || is_unix(dial))
         leave_idle(dial);
     else
@@ -165,13 +183,16 @@ static void give_up(struct dial *dial, enum reason reason, int64_t now_ns)
 {
     if (dial->call.retry.error == 0)
         dial->call.retry.error = ETIMEDOUT;
-    call_give_up(&dial->call, reason, now_ns);
+    if (dial->call.is_open)
+        call_give_up(&dial->call, reason, now_ns);
     fail(dial);
 }
 
 /* If the socket cannot be parked, finish_if_unparked steps in before anyone can look. */
 static void rest(struct dial *dial, int64_t now_ns)
 {
+    if (dial->keeps_connection)
+        return;
     dial->was_disturbed = true;
     if (dial->caller == CALLER_IN_CONNECT)
         dial->caller = CALLER_AWAY;
@@ -186,28 +207,55 @@ static void rest(struct dial *dial, int64_t now_ns)
         give_up(dial, REASON_CANNOT_PARK, now_ns);
 }
 
-/* Every attempt ends here, and so this is the one place where a connect succeeds. */
+static void await_retry(struct dial *dial, int64_t now_ns)
+{
+    ready_check_note_failure(&dial->call.retry.destination);
+    enter(dial, WAITING, dial->call.retry.due_ns);
+    rest(dial, now_ns);
+}
+
+/* The one place where a connect succeeds. */
 static void end_attempt(struct dial *dial, int error, int64_t now_ns)
 {
-    enum verdict verdict = call_end_attempt(&dial->call, error, NULL, now_ns);
+    enum verdict verdict = dial->call.is_open ? call_end_attempt(&dial->call, error, NULL, now_ns)
+                           : error == 0       ? VERDICT_ACCEPT
+                                              : VERDICT_GIVE_UP;
+    dial->check.has_probed = false;
     if (verdict == VERDICT_ACCEPT) {
         parking_end(&dial->parking, dial->fd);
         enter(dial, CONNECTED, UNLIMITED);
     } else if (verdict == VERDICT_GIVE_UP)
         fail(dial);
-    else {
-        enter(dial, WAITING, dial->call.retry.due_ns);
-        rest(dial, now_ns);
-    }
+    else
+        await_retry(dial, now_ns);
+}
+
+static void go_on_checking(struct dial *dial)
+{
+    bool is_probing = ready_check_is_probing(&dial->check);
+    enter(dial, CHECKING, smaller(dial->check.wake_ns, is_probing ? dial->cut_ns : UNLIMITED));
 }
 
 static void handshake_succeeded(struct dial *dial, int64_t now_ns)
 {
-    bool is_retry = dial->call.retry.attempts > 0 && !is_unix(dial);
+    const struct retry *retry = &dial->call.retry;
+    bool is_retry = retry->attempts > 0 && !is_unix(dial);
     if (is_retry)
         socket_discard_queued_errors(dial->fd);
-    end_attempt(dial, is_retry && socket_is_connected_to_itself(dial->fd) ? ECONNREFUSED : 0,
-                now_ns);
+    if (is_retry && socket_is_connected_to_itself(dial->fd)) {
+        end_attempt(dial, ECONNREFUSED, now_ns);
+        return;
+    }
+    bool may_check = dial->call.is_open && !dial->skips_check && !is_unix(dial) &&
+                     (is_retry || !dial->may_be_in_use) && !socket_is_watched_unseen(dial->fd);
+    if (may_check && ready_check_begin(&dial->check, dial->fd, now_ns) == CHECK_GOES_ON) {
+        dial->cut_ns = smaller(smaller(dial->timeout_ns, dial->limit_ns),
+                               larger(retry_deadline_ns(retry), now_ns + LAST_PROBE_NS));
+        go_on_checking(dial);
+        return;
+    }
+    ready_check_replay(&dial->check, dial->fd);
+    end_attempt(dial, 0, now_ns);
 }
 
 static void kernel_reported(struct dial *dial, int error, int64_t now_ns)
@@ -230,7 +278,8 @@ static void handshake_failed(struct dial *dial, int64_t now_ns)
 {
     if (is_watched_unseen(dial))
         call_exempt(&dial->call, REASON_SHARED_SOCKET);
-    if (dial->caller == CALLER_BLOCKED || !call_is_on_last_attempt(&dial->call, now_ns)) {
+    if (dial->caller == CALLER_BLOCKED || !dial->call.is_open ||
+        !call_is_on_last_attempt(&dial->call, now_ns)) {
         kernel_reported(dial, socket_take_error(dial->fd), now_ns);
         return;
     }
@@ -257,6 +306,8 @@ static void watch_handshake(struct dial *dial, int64_t now_ns)
         handshake_failed(dial, now_ns);
     else if (now_ns >= dial->cut_ns)
         cut_attempt(dial, now_ns);
+    else if (ready_check_acts_on_handshake(&dial->check))
+        dial->wake_ns = smaller(dial->cut_ns, ready_check_next_look_ns(dial->began_ns, now_ns));
 }
 
 static void follow_connect(struct dial *dial, int result, int64_t now_ns)
@@ -288,14 +339,15 @@ static void limit_silence(struct dial *dial, int64_t now_ns)
     dial->cut_ns = smaller(dial->cut_ns, cut_ns);
 }
 
-static void make_attempt(struct dial *dial, int injected_error, int64_t now_ns)
+static void start_clock(struct dial *dial, int64_t now_ns)
 {
-    if (injected_error != 0) {
-        if (dial->caller == CALLER_IN_CONNECT)
-            dial->caller = CALLER_AWAY;
-        end_attempt(dial, injected_error, now_ns);
-        return;
-    }
+    dial->began_ns = now_ns;
+    dial->timeout_ns = capped_sum(now_ns, dial->call.retry.policy.attempt_timeout_ns);
+    dial->cut_ns = smaller(dial->timeout_ns, dial->limit_ns);
+}
+
+static void connect_socket(struct dial *dial, int64_t now_ns)
+{
     dial->was_disturbed = true;
     dial->began_ns = now_ns;
     limit_silence(dial, now_ns);
@@ -311,17 +363,53 @@ static void make_attempt(struct dial *dial, int injected_error, int64_t now_ns)
     follow_connect(dial, result, now_ns);
 }
 
-static void note_attempt_began(struct dial *dial, int64_t now_ns)
+/* Even after a last probe that fails, we connect, so that the program hears the server itself. */
+static void follow_check(struct dial *dial, enum check_verdict verdict, int64_t now_ns)
 {
-    call_begin_attempt(&dial->call, now_ns);
-    dial->began_ns = now_ns;
-    dial->timeout_ns = capped_sum(now_ns, dial->call.retry.policy.attempt_timeout_ns);
-    dial->cut_ns = smaller(dial->timeout_ns, dial->limit_ns);
+    struct ready_check *check = &dial->check;
+    bool was_probe = ready_check_is_probing(check);
+    if (verdict == CHECK_GOES_ON && !(was_probe && now_ns >= dial->cut_ns)) {
+        dial->keeps_connection = false;
+        go_on_checking(dial);
+        return;
+    }
+    check->step = STEP_NONE;
+    dial->keeps_connection = check->is_shown && !was_probe;
+    if (verdict == CHECK_READY) {
+        end_attempt(dial, 0, now_ns);
+        return;
+    }
+    if (verdict != CHECK_RECONNECT) {
+        check->has_probed = false;
+        dial->call.attempt_was_not_ready = true;
+        if (call_end_attempt(&dial->call, ECONNREFUSED, NULL, now_ns) == VERDICT_RETRY) {
+            await_retry(dial, now_ns);
+            return;
+        }
+    }
+    if (verdict == CHECK_RECONNECT || was_probe) {
+        start_clock(dial, now_ns);
+        connect_socket(dial, now_ns);
+    } else
+        end_attempt(dial, 0, now_ns);
+}
+
+static void make_attempt(struct dial *dial, int injected_error, int64_t now_ns)
+{
+    if (injected_error != 0 && dial->caller == CALLER_IN_CONNECT)
+        dial->caller = CALLER_AWAY;
+    if (injected_error != 0)
+        end_attempt(dial, injected_error, now_ns);
+    else if (dial->keeps_connection)
+        follow_check(dial, ready_check_ask_again(&dial->check, dial->fd, now_ns), now_ns);
+    else
+        connect_socket(dial, now_ns);
 }
 
 static void begin_attempt(struct dial *dial, int64_t now_ns)
 {
-    note_attempt_began(dial, now_ns);
+    call_begin_attempt(&dial->call, now_ns);
+    start_clock(dial, now_ns);
     struct fault fault = call_draw_fault(&dial->call, now_ns);
     /* A unix connect has no handshake that could go unanswered. */
     if (fault.failure == FAILURE_HANG && is_unix(dial))
@@ -358,6 +446,11 @@ static bool rest_is_over(struct dial *dial, int64_t now_ns)
 {
     if (dial->phase == DELAYED)
         return now_ns >= dial->wake_ns;
+    /* A handshake lifts the rate for all who wait, though its own call ends only with an answer. */
+    struct call *call = &dial->call;
+    call->is_admitted |=
+        now_ns >= call->retry.due_ns &&
+        ready_check_saw_handshake(&call->retry.destination, call->waiting_since_ns);
     bool is_admitted = dial->call.is_open && call_admit(&dial->call, now_ns);
     dial->wake_ns = dial->call.retry.due_ns;
     return is_admitted || !dial->call.is_open;
@@ -366,15 +459,27 @@ static bool rest_is_over(struct dial *dial, int64_t now_ns)
 void dial_finish(struct dial *dial, enum reason reason, int64_t now_ns)
 {
     call_exempt(&dial->call, reason);
+    if (dial->keeps_connection && is_resting(dial))
+        give_up(dial, reason, now_ns);
+    dial->skips_check = true;
     while (is_resting(dial))
         end_rest(dial, now_ns);
+    if (dial->phase == CHECKING)
+        follow_check(dial, ready_check_is_probing(&dial->check) ? CHECK_RECONNECT : CHECK_READY,
+                     now_ns);
+}
+
+void dial_stop_watching(struct dial *dial, int64_t now_ns)
+{
+    if (dial->phase == CHECKING && !ready_check_is_probing(&dial->check))
+        follow_check(dial, CHECK_READY, now_ns);
 }
 
 /* An idle socket would read as connected, so one that cannot park makes a last attempt at once. */
 static void finish_if_unparked(struct dial *dial, int64_t now_ns)
 {
     if (is_resting(dial) && dial->caller != CALLER_BLOCKED && !dial->parking.is_parked &&
-        !dial->holds_wakeup_error)
+        !dial->holds_wakeup_error && !dial->keeps_connection)
         dial_finish(dial, is_watched_unseen(dial) ? REASON_SHARED_SOCKET : REASON_CANNOT_PARK,
                     now_ns);
 }
@@ -382,7 +487,7 @@ static void finish_if_unparked(struct dial *dial, int64_t now_ns)
 static void watch_rest(struct dial *dial, int64_t now_ns)
 {
     enum socket_state state = socket_handshake_state(dial->fd);
-    if (state == SOCKET_CONNECTED) {
+    if (state == SOCKET_CONNECTED && !dial->keeps_connection) {
         /* Another holder of the socket has connected it, and that connection is not ours to end. */
         dial_abandon(dial, now_ns);
         enter(dial, CONNECTED, UNLIMITED);
@@ -415,9 +520,20 @@ void dial_advance(struct dial *dial, int64_t now_ns)
         look_on(dial);
     else if (dial->phase == CONNECTING)
         watch_handshake(dial, now_ns);
+    else if (dial->phase == CHECKING)
+        follow_check(dial, ready_check_advance(&dial->check, dial->fd, now_ns), now_ns);
     else if (is_resting(dial))
         watch_rest(dial, now_ns);
     finish_if_unparked(dial, now_ns);
+}
+
+size_t dial_send(struct dial *dial, const struct iovec *pieces, size_t count, int64_t now_ns)
+{
+    size_t taken = 0;
+    follow_check(dial, ready_check_send(&dial->check, dial->fd, pieces, count, &taken, now_ns),
+                 now_ns);
+    finish_if_unparked(dial, now_ns);
+    return taken;
 }
 
 bool dial_postpone(struct dial *dial, int64_t now_ns)
@@ -455,7 +571,8 @@ void dial_adopt(struct dial *dial, int result, int64_t now_ns)
     open_call(dial);
     if (dial->caller == CALLER_SAW_FAILURE)
         call_exempt(&dial->call, REASON_UNSEEN_WAIT);
-    note_attempt_began(dial, dial->call.retry.started_ns);
+    call_begin_attempt(&dial->call, dial->call.retry.started_ns);
+    start_clock(dial, dial->call.retry.started_ns);
     /* The kernel applies the program's own limit to the program's own attempt. */
     dial->cut_ns = dial->timeout_ns < dial->limit_ns ? dial->timeout_ns : UNLIMITED;
     follow_connect(dial, result, now_ns);
@@ -470,14 +587,27 @@ void dial_look_on(struct dial *dial, int last_error)
 
 struct dial_status dial_status(const struct dial *dial)
 {
-    return (struct dial_status){
+    struct dial_status status = {
         .outcome = dial->phase == CONNECTED ? DIAL_CONNECTED
                    : dial->phase == FAILED  ? DIAL_FAILED
                                             : DIAL_UNDER_WAY,
         .events = dial->phase == CONNECTING ? POLLOUT : 0,
         .wake_ns = dial->wake_ns,
         .is_held = dial->caller <= CALLER_IN_CONNECT,
+        .is_shown = dial->check.is_shown,
     };
+    enum check_step step = dial->phase == CHECKING ? dial->check.step : STEP_NONE;
+    if (step == STEP_OPENING) {
+        status.events = POLLIN;
+        status.allowed = POLLOUT;
+    } else if (step == STEP_MUFFLED) {
+        status.allowed = POLLOUT;
+        status.masked = POLLIN;
+    } else if (step == STEP_PASSING)
+        status.allowed = POLLIN | POLLOUT;
+    else if (step != STEP_NONE || (is_resting(dial) && dial->keeps_connection))
+        status.masked = POLLIN | POLLOUT;
+    return status;
 }
 
 struct call *dial_call(struct dial *dial)
@@ -527,6 +657,8 @@ void dial_advance_for_reader(struct dial *dial, bool may_be_misled, int64_t now_
 {
     if (dial->caller == CALLER_BLOCKED)
         return;
+    if (dial->check.step == STEP_PASSING)
+        dial_stop_watching(dial, now_ns);
     if (dial->call.is_open && !has_ended(dial)) {
         enum socket_state state = socket_handshake_state(dial->fd);
         bool has_failed = state == SOCKET_CLOSED && !dial->holds_wakeup_error;
@@ -547,7 +679,7 @@ void dial_time_out(struct dial *dial, int64_t now_ns)
         return;
     if (dial->phase == CONNECTING)
         dial_advance(dial, now_ns);
-    if (dial->call.is_open && !has_ended(dial))
+    if (dial->call.is_open && (dial->phase == CONNECTING || is_resting(dial)))
         give_up(dial, REASON_OWN_TIMEOUT, now_ns);
 }
 
@@ -602,7 +734,11 @@ int dial_take_result(struct dial *dial, int64_t now_ns)
             socket_disconnect(dial->fd);
         return error;
     }
-    if (is_unix(dial))
+    if (dial->check.is_shown && dial->has_answered_connect)
+        return EISCONN;
+    dial->has_answered_connect = true;
+    dial->caller = CALLER_AWAY;
+    if (is_unix(dial) || (dial->check.is_shown && !socket_has_peer(dial->fd)))
         return 0;
     /* The kernel marks a socket as connected only when a connect has seen it so. */
     int result = socket_start_connect(dial->fd, NULL, &dial->peer.inet.any, dial->peer_length);
@@ -613,10 +749,14 @@ int dial_take_result(struct dial *dial, int64_t now_ns)
 void dial_abandon(struct dial *dial, int64_t now_ns)
 {
     bool is_unread_failure = dial->phase == FAILED && dial->call.is_open;
-    if (dial->call.is_open && dial->phase == CONNECTING &&
-        socket_state(dial->fd) == SOCKET_CONNECTED)
+    if (ready_check_is_probing(&dial->check))
+        socket_abort(dial->fd);
+    else if (dial->call.is_open && (dial->phase == CONNECTING || dial->phase == CHECKING) &&
+             socket_state(dial->fd) == SOCKET_CONNECTED) {
+        if (dial->phase == CONNECTING)
+            ready_check_replay(&dial->check, dial->fd);
         end_attempt(dial, 0, now_ns);
-    else if (is_unread_failure && (dial->call.retry.error != 0 || is_watched_unseen(dial)))
+    } else if (is_unread_failure && (dial->call.retry.error != 0 || is_watched_unseen(dial)))
         call_end_attempt(&dial->call, last_error(dial), NULL, now_ns);
     else if (is_unread_failure) {
         dial_take_error(dial, now_ns);

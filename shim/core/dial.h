@@ -5,20 +5,24 @@
  *                 +------------ a fault's latency -----> DELAYED
  *                 |                                       |   |
  *     start --> attempt --> CONNECTING <------------------+   | an injected error
- *                 ^           |      \                        |
- *                 | due       |       +--> connected          |
- *                 |           v                               |
+ *                 ^           |    |  ^                       |
+ *                 |           |    v  | after a probe         |
+ *                 | due       |  CHECKING ---> connected      |
+ *                 |           v    | not ready                |
  *              WAITING <-- failure <--------------------------+
  *                             |
  *                             +--> failed
  *
  * While WAITING or DELAYED the socket is parked, unless the program is blocked in connect and so
- * cannot look. A socket whose dial is under way has no event once dial_advance has returned.
+ * cannot look, or has a connection whose server has turned it away for now.
  */
 #pragma once
 
+#include "policy/ready.h"
 #include "shim/core/call.h"
 #include "shim/os/socket.h"
+
+#include <sys/uio.h>
 
 /* A shorter wait is more likely one turn of a loop than the program's time-out. */
 #define SHORTEST_OWN_TIMEOUT_NS (500 * MILLISECOND)
@@ -27,7 +31,7 @@ struct dial;
 
 enum dial_outcome {
     DIAL_UNDER_WAY,
-    DIAL_CONNECTED,
+    DIAL_CONNECTED, /* also when the server never became ready, and the call has failed */
     DIAL_FAILED
 };
 
@@ -36,6 +40,11 @@ struct dial_status {
     short events;    /* of poll, on the socket; 0 if only time can move the dial on */
     int64_t wake_ns; /* UNLIMITED if only an event can */
     bool is_held;    /* the program is blocked in connect, or that call can give the outcome */
+
+    /* While a server's readiness is checked, the socket is connected and the dial under way. */
+    bool is_shown; /* the program has been told, or may be told, that it is connected */
+    short allowed; /* POLLOUT if it may offer its opening, and POLLIN if it may read */
+    short masked;  /* POLLIN and POLLOUT, where the socket has events that it must not see */
 };
 
 /* Where the program is as the dial begins. */
@@ -53,6 +62,9 @@ struct dial_request {
     struct tuning tuning;
     connect_function *connect_by; /* for real attempts; NULL asks the kernel directly */
     enum dial_caller caller;
+    bool sees_opening;  /* the owner passes the program's sends through dial_send */
+    bool may_be_in_use; /* so if the first attempt succeeds, its readiness is not checked */
+    const struct probe_login *login; /* may be NULL; not copied */
 };
 
 /*
@@ -81,6 +93,11 @@ bool dial_is_waiting(const struct dial *dial);
 /* When a handshake began that the dial will never cut short; otherwise UNLIMITED. */
 int64_t dial_silent_since_ns(const struct dial *dial);
 
+/* Offers bytes while that is `allowed`. Returns how many it has sent; else ask the status again. */
+size_t dial_send(struct dial *dial, const struct iovec *pieces, size_t count, int64_t now_ns);
+/* The program uses its connection in a way that we cannot follow, so the attempt stands. */
+void dial_stop_watching(struct dial *dial, int64_t now_ns);
+
 /* The program has left connect, and may look at the socket. */
 void dial_release(struct dial *dial, int64_t now_ns);
 /*
@@ -104,7 +121,8 @@ void dial_reclaim_options(struct dial *dial, const struct tuning *changes);
 
 /* Consumes the error of a failed dial, as reading SO_ERROR does. */
 int dial_take_error(struct dial *dial, int64_t now_ns);
-/* What connect returns once the dial has ended. It leaves the socket as connect would. */
+/* What connect returns once the dial has ended, or is shown. It leaves the socket as connect would.
+ */
 int dial_take_result(struct dial *dial, int64_t now_ns);
 /* The program is done with the socket: counts the call as far as it got, and stops. */
 void dial_abandon(struct dial *dial, int64_t now_ns);

@@ -2,6 +2,7 @@
 
 #include "shim/core/known_names.h"
 #include "shim/core/process.h"
+#include "shim/core/ready_check.h"
 #include "shim/core/runtime.h"
 #include "shim/core/stand_ins.h"
 #include "shim/core/statistics.h"
@@ -90,7 +91,8 @@ __attribute__((noinline)) static int dial(const struct connecting *connecting, c
             else
                 dial_start(connection->dial, clock_now_ns());
             struct dial_status status = dial_status(connection->dial);
-            bool has_answer = status.outcome != DIAL_UNDER_WAY && status.is_held;
+            bool has_answer =
+                (status.outcome != DIAL_UNDER_WAY || status.is_shown) && status.is_held;
             must_wait = blocks && !has_answer;
             result = has_answer ? connection_take_result(connection) : EINPROGRESS;
             if (!has_answer)
@@ -105,14 +107,6 @@ __attribute__((noinline)) static int dial(const struct connecting *connecting, c
     return result;
 }
 
-static void note_success(const struct connecting *connecting, int error)
-{
-    if (slow_path_sees_successes())
-        dial(connecting, &error);
-    else
-        call_count_plain_success(&connecting->destination, connecting->request.stopwatch);
-}
-
 static void keep_peer(const struct connecting *connecting, enum watch watch)
 {
     struct descriptor *descriptor = descriptor_claim(connecting->fd);
@@ -122,37 +116,10 @@ static void keep_peer(const struct connecting *connecting, enum watch watch)
     descriptor_set_idle_watch(descriptor, watch);
 }
 
-/* On loopback the outcome is there already, and some programs act before they wait. */
-static void look_once(const struct connecting *connecting)
-{
-    enum socket_state state = socket_state(connecting->fd);
-    if (state == SOCKET_CONNECTED) {
-        note_success(connecting, EINPROGRESS);
-        keep_peer(connecting, WATCH_CONNECTED_LATE);
-    } else if (state == SOCKET_CONNECTING && !slow_path_sees_successes())
-        first_attempt_begin(connecting->fd, &connecting->peer, &connecting->request,
-                            &connecting->destination);
-    else if (state != SOCKET_NOT_TCP)
-        dial(connecting, &(int){EINPROGRESS});
-}
-
 static bool is_stream(int fd, const struct descriptor *descriptor)
 {
     return (descriptor && descriptor->is_stream) ||
            kernel_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
-}
-
-/* Programs such as Ruby confirm a non-blocking connect with a second one, which is no new call. */
-static void note_connected(const struct connecting *connecting)
-{
-    struct descriptor *descriptor = descriptor_claim(connecting->fd);
-    bool is_confirmation = descriptor_watch(descriptor) == WATCH_CONNECTED_LATE;
-    if (!is_confirmation && connecting->destination.has_address &&
-        is_stream(connecting->fd, descriptor)) {
-        note_connect(connecting);
-        note_success(connecting, 0);
-    }
-    keep_peer(connecting, WATCH_CONNECTED);
 }
 
 /* These are about the arguments, or about an earlier connect: the address may not be readable. */
@@ -163,24 +130,65 @@ static bool is_misuse(int error)
     return error != 0 && error != EINPROGRESS && error_is_among(error, misuses);
 }
 
+/* Whether even a first attempt that goes well needs a dial: to be seen, or to be checked. */
+static bool is_followed(const struct destination *destination)
+{
+    return slow_path_sees_successes() || slow_path_checks_readiness(destination) ||
+           ready_check_has_lately_failed(destination);
+}
+
+static int note_connected(const struct connecting *connecting)
+{
+    struct descriptor *descriptor = descriptor_claim(connecting->fd);
+    const struct destination *destination = &connecting->destination;
+    /* Programs such as Ruby confirm a non-blocking connect with a second one: no new call. */
+    if (descriptor_watch(descriptor) != WATCH_CONNECTED_LATE && destination->has_address &&
+        is_stream(connecting->fd, descriptor)) {
+        note_connect(connecting);
+        int result = is_followed(destination) ? dial(connecting, &(int){0}) : NOT_DIALLING;
+        if (result != NOT_DIALLING)
+            return result;
+        call_count_plain_success(destination, connecting->request.stopwatch);
+    }
+    keep_peer(connecting, WATCH_CONNECTED);
+    return 0;
+}
+
+/* On loopback the outcome is there already, and some programs act before they wait. */
+static void note_under_way(const struct connecting *connecting)
+{
+    const struct destination *destination = &connecting->destination;
+    enum socket_state state = socket_state(connecting->fd);
+    if (state == SOCKET_NOT_TCP)
+        return;
+    note_connect(connecting);
+    if (state == SOCKET_CLOSED || is_followed(destination))
+        dial(connecting, &(int){EINPROGRESS});
+    else if (state == SOCKET_CONNECTING)
+        first_attempt_begin(connecting->fd, &connecting->peer, &connecting->request, destination);
+    else {
+        call_count_plain_success(destination, connecting->request.stopwatch);
+        keep_peer(connecting, WATCH_CONNECTED_LATE);
+    }
+}
+
 static int connect_plainly(struct connecting *connecting)
 {
     int error = connect_once(connecting);
     if (is_misuse(error) || !read_destination(connecting))
         return error;
     if (error == 0)
-        note_connected(connecting);
-    if (error == 0 || !connecting->destination.has_address)
+        return note_connected(connecting);
+    if (!connecting->destination.has_address)
         return error;
-
-    bool goes_on = error == EINPROGRESS || error == EINTR;
-    if (!goes_on && socket_state(connecting->fd) != SOCKET_CLOSED)
-        return error;
-    note_connect(connecting);
-    if (goes_on)
-        look_once(connecting);
-    int result = goes_on ? NOT_DIALLING : dial(connecting, &error);
-    return result == NOT_DIALLING ? error : result;
+    if (error == EINPROGRESS || error == EINTR)
+        note_under_way(connecting);
+    else if (socket_state(connecting->fd) == SOCKET_CLOSED) {
+        note_connect(connecting);
+        int result = dial(connecting, &error);
+        return result == NOT_DIALLING ? error : result;
+    }
+    return error;
 }
 
 /*

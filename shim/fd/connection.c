@@ -4,6 +4,8 @@
 #include "shim/core/process.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/link.h"
+#include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/fd/relookup.h"
 #include "shim/os/clock.h"
@@ -11,6 +13,9 @@
 
 #include <errno.h>
 #include <string.h>
+
+/* A mask outlasts the timer that renews it, but ends by itself for a waiter in another thread. */
+#define MASK_SLACK_NS (10 * MILLISECOND)
 
 /* Our duplicate during a visit, or -1. A child that is forked just then closes it too. */
 static _Atomic int borrowed_fd = -1;
@@ -109,7 +114,7 @@ static void attach(struct descriptor *descriptor, int fd, struct dial *dial, uin
     descriptor->generation = process.generation;
     descriptor->awaited_by_plus_one = 0;
     descriptor->waiter_may_miss_timer = true;
-    descriptor->timer_caused_events = false;
+    descriptor->timer_caused_events = descriptor->is_masked_by_dial = false;
     note_highest(fd);
 }
 
@@ -122,6 +127,8 @@ static struct dial *new_dial(struct dial_request wanted, const struct connect_re
 {
     wanted.tuning = request->tuning;
     wanted.connect_by = connect_for_real;
+    /* A fault on the stream has to meet the opening and its answer. */
+    wanted.sees_opening = !links_have_rules();
     struct dial *dial = dial_new(&wanted);
     if (!dial)
         return NULL;
@@ -197,8 +204,20 @@ static void publish(struct descriptor *connection)
     dial_use_descriptor(dial, -1);
 }
 
+/* Lifting it owes an edge to a program whose send or receive we have turned away. */
+static void set_mask(struct descriptor *alias, short events, int64_t until_ns)
+{
+    bool was_masked = alias->is_masked_by_dial;
+    alias->is_masked_by_dial = events != 0;
+    if (events || was_masked)
+        descriptor_mask(alias->fd, events, until_ns);
+    if (!events && was_masked)
+        epoll_repeat_edge(alias->fd);
+}
+
 static void detach(struct descriptor *alias, enum watch watch)
 {
+    set_mask(alias, 0, 0);
     timer_set(&alias->timer, UNLIMITED);
     descriptor_change_watch(alias, WATCH_DIALLING, watch);
 }
@@ -219,7 +238,9 @@ static void release(struct descriptor *connection, enum watch watch)
 void connection_end(struct descriptor *connection)
 {
     dial_abandon(connection->dial, clock_now_ns());
-    release(connection, WATCH_NONE);
+    struct dial_status status = dial_status(connection->dial);
+    bool is_connected = status.is_shown && status.outcome != DIAL_FAILED;
+    release(connection, is_connected ? WATCH_CONNECTED_LATE : WATCH_NONE);
 }
 
 void connection_add_alias(struct descriptor *connection, int fd)
@@ -266,6 +287,7 @@ static struct descriptor *take_over(int fd, struct descriptor *descriptor, struc
         .peer = &descriptor->peer.any,
         .length = inet_sockaddr_length(&descriptor->peer),
         .caller = error != 0 && visit.error_stands ? CALLER_SAW_FAILURE : CALLER_AWAY,
+        .may_be_in_use = true,
     };
     struct dial *dial = is_sound ? new_dial(wanted, &descriptor->request) : NULL;
     if (!dial) {
@@ -332,6 +354,7 @@ void connection_leave(struct descriptor *connection)
         else if (alias->awaited_by_plus_one != 0)
             alias->timer.group = alias->awaited_by_plus_one - 1;
         timer_set(&alias->timer, wake_ns);
+        set_mask(alias, status.masked, capped_sum(status.wake_ns, MASK_SLACK_NS));
         if (alias->waiter_may_miss_timer && wake_ns != UNLIMITED) {
             alias->waiter_may_miss_timer = epoll_waiters_of(alias) == WAITERS_OTHER_THREADS;
             if (alias->waiter_may_miss_timer)
@@ -350,9 +373,12 @@ int connection_take_error(struct descriptor *connection)
 
 int connection_take_result(struct descriptor *connection)
 {
-    bool is_connected = dial_status(connection->dial).outcome == DIAL_CONNECTED;
+    enum dial_outcome outcome = dial_status(connection->dial).outcome;
     int result = dial_take_result(connection->dial, clock_now_ns());
-    release(connection, is_connected ? WATCH_CONNECTED : WATCH_NONE);
+    if (outcome == DIAL_UNDER_WAY)
+        connection_leave(connection);
+    else
+        release(connection, outcome == DIAL_CONNECTED ? WATCH_CONNECTED : WATCH_NONE);
     return result;
 }
 

@@ -7,6 +7,7 @@
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
 #include "shim/os/parking.h"
+#include "shim/os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -220,4 +221,25 @@ int connection_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event
         return result;
     connection->waiter_may_miss_timer = true;
     return leave(connection, result, errno);
+}
+
+int connection_getpeername(int fd, struct sockaddr *address, socklen_t *length)
+{
+    struct descriptor *connection = enter_if_dialling(fd);
+    int result = REAL(getpeername)(fd, address, length);
+    int error = errno;
+    if (!connection)
+        return result;
+    struct dial_status status = dial_status(connection->dial);
+    if (status.outcome == DIAL_UNDER_WAY && !status.is_shown)
+        return leave(connection, -1, ENOTCONN);
+    socklen_t size = inet_sockaddr_length(&connection->peer);
+    if (status.outcome == DIAL_UNDER_WAY && result != 0 && error == ENOTCONN &&
+        memory_is_readable(length, sizeof *length) &&
+        memory_is_readable(address, (size_t)smaller(*length, size))) {
+        memcpy(address, &connection->peer, (size_t)smaller(*length, size));
+        *length = size;
+        result = 0;
+    }
+    return leave(connection, result, error);
 }

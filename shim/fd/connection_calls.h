@@ -45,4 +45,7 @@ int connection_getsockopt(getsockopt_function *real, int fd, int level, int name
 int connection_setsockopt(setsockopt_function *real, int fd, int level, int name, const void *value,
                           socklen_t length);
 
+/* While readiness is checked, it answers as the program has been told, and not as the socket is. */
+int connection_getpeername(int fd, struct sockaddr *address, socklen_t *length);
+
 int connection_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event);

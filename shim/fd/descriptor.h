@@ -72,6 +72,7 @@ struct descriptor {
     _Atomic unsigned awaited_by_plus_one; /* the timer group of the last of our waits to name it */
     bool waiter_may_miss_timer;           /* it may be asleep in epoll since before there was one */
     bool timer_caused_events;
+    bool is_masked_by_dial;
 };
 
 enum {

@@ -9,6 +9,7 @@
 #include "shim/os/signals.h"
 
 #include <errno.h>
+#include <limits.h>
 
 /* A sleeper notices within this time that another thread has closed its socket or shut it down. */
 #define LONGEST_SLEEP_NS (50 * MILLISECOND)
@@ -16,6 +17,9 @@
 struct waiter {
     int fd;
     bool is_connect;
+    short direction;            /* POLLIN or POLLOUT */
+    const struct iovec *pieces; /* of a send that could be part of an opening */
+    size_t piece_count;
     int64_t timeout_ns;
     int64_t limit_ns;             /* SO_SNDTIMEO or SO_RCVTIMEO; 0 if it may not wait at all */
     int error_at_limit;           /* EAGAIN and the like */
@@ -28,6 +32,7 @@ struct waiter {
     short events;
     int64_t wake_ns;
     int result;
+    size_t sent; /* of `pieces`, by the dial */
 };
 
 /* Another thread has ended the record while we slept. */
@@ -64,6 +69,23 @@ static void look_name_up_again(struct waiter *waiter)
         relookup_if_due(connection->dial, clock_now_ns(), waiter->program_mask);
 }
 
+/* Ends the visit if it returns true. */
+static bool take_result(struct waiter *waiter, struct descriptor *connection,
+                        struct dial_status status)
+{
+    bool has_ended = status.outcome != DIAL_UNDER_WAY;
+    if (waiter->is_connect && (has_ended || status.is_shown))
+        waiter->result = connection_take_result(connection);
+    else if (status.outcome == DIAL_FAILED && waiter->sent == 0)
+        waiter->result = connection_take_error(connection);
+    else if (has_ended || waiter->sent > 0 || (status.allowed & waiter->direction & POLLIN)) {
+        waiter->result = NOT_DIALLING;
+        connection_leave(connection);
+    } else
+        return false;
+    return true;
+}
+
 /* Returns whether the waiter has its result. */
 static bool look(struct waiter *waiter)
 {
@@ -79,16 +101,14 @@ static bool look(struct waiter *waiter)
     if (now_ns >= waiter->limit_ns && waiter->timeout_ns >= SHORTEST_OWN_TIMEOUT_NS)
         dial_time_out(dial, now_ns);
 
-    struct dial_status status = dial_status(dial);
-    if (status.outcome != DIAL_UNDER_WAY && waiter->is_connect)
-        waiter->result = connection_take_result(connection);
-    else if (status.outcome == DIAL_FAILED)
-        waiter->result = connection_take_error(connection);
-    else if (status.outcome == DIAL_CONNECTED) {
-        waiter->result = NOT_DIALLING;
-        connection_leave(connection);
+    if (!waiter->is_connect && (dial_status(dial).allowed & waiter->direction & POLLOUT)) {
+        if (waiter->pieces)
+            waiter->sent = dial_send(dial, waiter->pieces, waiter->piece_count, now_ns);
+        else
+            dial_stop_watching(dial, now_ns);
     }
-    if (status.outcome != DIAL_UNDER_WAY)
+    struct dial_status status = dial_status(dial);
+    if (take_result(waiter, connection, status))
         return true;
 
     bool stops = waiter->was_interrupted || now_ns >= waiter->limit_ns;
@@ -136,32 +156,35 @@ static bool is_blocking(int fd)
 
 /* The real call would start its time-out afresh, and miss a signal that came with the connection.
  */
-static int wait_until_ready(const struct waiter *waiter, short events)
+static int wait_until_ready(const struct waiter *waiter)
 {
     if (waiter->limit_ns == UNLIMITED)
         return signals_sleep_until(0, waiter->program_mask, RESTART_AS_HANDLER_ASKS) ? 0 : EINTR;
-    if (!signals_await((struct pollfd){waiter->fd, events, 0}, waiter->limit_ns,
+    if (!signals_await((struct pollfd){waiter->fd, waiter->direction, 0}, waiter->limit_ns,
                        waiter->program_mask, RESTART_NEVER))
         return EINTR;
-    return kernel_poll(waiter->fd, events, 0) != 0 ? 0 : EAGAIN;
+    return kernel_poll(waiter->fd, waiter->direction, 0) != 0 ? 0 : EAGAIN;
 }
 
-static int get_result(struct waiter waiter, enum direction direction, bool may_wait)
+static int get_result(struct waiter *waiter, bool may_wait)
 {
     int saved_errno = errno;
-    bool sends = direction == DIRECTION_SEND;
     sigset_t program_mask;
-    if (may_wait && is_blocking(waiter.fd)) {
-        waiter.timeout_ns = socket_timeout_ns(waiter.fd, sends ? SO_SNDTIMEO : SO_RCVTIMEO);
-        waiter.limit_ns = capped_sum(clock_now_ns(), waiter.timeout_ns);
-        waiter.program_mask = &program_mask;
+    if (may_wait && is_blocking(waiter->fd)) {
+        waiter->timeout_ns =
+            socket_timeout_ns(waiter->fd, waiter->direction == POLLOUT ? SO_SNDTIMEO : SO_RCVTIMEO);
+        waiter->limit_ns = capped_sum(clock_now_ns(), waiter->timeout_ns);
+        waiter->program_mask = &program_mask;
         signals_hold(&program_mask);
     }
-    int result = wait_for_result(&waiter);
-    if (waiter.program_mask && result == NOT_DIALLING && !waiter.is_connect && waiter.identity != 0)
-        result = wait_until_ready(&waiter, sends ? POLLOUT : POLLIN);
-    if (waiter.program_mask)
+    int result = wait_for_result(waiter);
+    if (waiter->program_mask) {
+        if (result == NOT_DIALLING && !waiter->is_connect && waiter->identity != 0 &&
+            waiter->sent == 0)
+            result = wait_until_ready(waiter);
         signals_release(&program_mask);
+    }
+    waiter->program_mask = NULL;
     errno = saved_errno;
     return result;
 }
@@ -186,21 +209,48 @@ int connection_finish_connect(int fd, int64_t started_ns, const sigset_t *progra
 
 int connection_connect_again(int fd)
 {
-    struct waiter waiter = {.fd = fd, .is_connect = true, .error_at_limit = EALREADY};
-    return get_result(waiter, DIRECTION_SEND, true);
+    struct waiter waiter = {
+        .fd = fd, .is_connect = true, .direction = POLLOUT, .error_at_limit = EALREADY};
+    return get_result(&waiter, true);
 }
 
 /*
  * The EAGAIN is ours, not the kernel's: a real call could land between another thread's disconnect
  * and its next connect, and raise SIGPIPE.
  */
-int connection_before_io(int fd, enum direction direction, int flags)
+int connection_before_receive(int fd, int flags)
 {
     if (descriptor_watch(descriptor_find(fd)) != WATCH_DIALLING)
         return 0;
-    int result = get_result((struct waiter){.fd = fd, .error_at_limit = EAGAIN}, direction,
-                            !(flags & MSG_DONTWAIT));
+    struct waiter waiter = {.fd = fd, .direction = POLLIN, .error_at_limit = EAGAIN};
+    int result = get_result(&waiter, !(flags & MSG_DONTWAIT));
     return result == NOT_DIALLING ? 0 : result;
+}
+
+ssize_t connection_before_send(const struct transfer *transfer)
+{
+    if (descriptor_watch(descriptor_find(transfer->fd)) != WATCH_DIALLING)
+        return 0;
+    struct waiter waiter = {.fd = transfer->fd, .direction = POLLOUT, .error_at_limit = EAGAIN};
+    struct iovec bytes = {(void *)transfer->data, transfer->count};
+    const struct msghdr *header = transfer->form == FORM_MESSAGE ? transfer_header(transfer) : NULL;
+    waiter.pieces = transfer->form == FORM_BYTES            ? &bytes
+                    : transfer->form == FORM_VECTOR         ? transfer->data
+                    : header && header->msg_controllen == 0 ? header->msg_iov
+                                                            : NULL;
+    waiter.piece_count = transfer->form == FORM_BYTES ? 1
+                         : header                     ? (size_t)header->msg_iovlen
+                                                      : transfer->count;
+    if ((transfer->flags & ~(MSG_NOSIGNAL | MSG_DONTWAIT | MSG_EOR)) ||
+        waiter.piece_count > IOV_MAX ||
+        !memory_is_readable(waiter.pieces, waiter.piece_count * sizeof bytes))
+        waiter.pieces = NULL;
+
+    int result = get_result(&waiter, !(transfer->flags & MSG_DONTWAIT));
+    if (result == NOT_DIALLING || result == 0)
+        return (ssize_t)waiter.sent;
+    errno = result;
+    return -1;
 }
 
 /* An empty result may be an empty request, or an error that another thread has taken. */
@@ -214,6 +264,11 @@ bool connection_after_first_io(int fd, ssize_t result, int error)
         !lock_enter())
         return false;
     struct descriptor *connection = connection_visit(fd, (struct visit){.consumed_error = error});
+    if (connection && dial_status(connection->dial).is_shown) {
+        dial_stop_watching(connection->dial, clock_now_ns());
+        connection_leave(connection);
+        connection = NULL;
+    }
     /* If the failure is our parent's to retry, this call has had its answer. */
     const struct call *call = connection ? dial_call(connection->dial) : NULL;
     bool is_ours = call && call->retry.attempts > 0;

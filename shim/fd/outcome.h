@@ -6,13 +6,9 @@
 #pragma once
 
 #include "shim/fd/connection.h"
+#include "shim/fd/transfer.h"
 
 #include <signal.h>
-
-enum direction {
-    DIRECTION_SEND,
-    DIRECTION_RECEIVE
-};
 
 /* The result when the descriptor is not pending after all, and the real call should be made. */
 enum {
@@ -24,8 +20,10 @@ int connection_finish_connect(int fd, int64_t started_ns, const sigset_t *progra
 
 int connection_connect_again(int fd);
 
-/* 0 means that the I/O may go ahead. */
-int connection_before_io(int fd, enum direction direction, int flags);
+/* 0 means that the receive may go ahead. */
+int connection_before_receive(int fd, int flags);
+/* 0 means the same. Otherwise this is the send's result: the dial has sent it, or it fails. */
+ssize_t connection_before_send(const struct transfer *transfer);
 
 /* I/O on a first attempt has just returned. True if the call should start over. */
 bool connection_after_first_io(int fd, ssize_t result, int error);

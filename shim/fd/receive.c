@@ -22,8 +22,7 @@ ssize_t receive_on_slow_path(const struct transfer *transfer)
         links_do_chores();
     for (;;) {
         bool is_connecting = descriptor_is_watched(descriptor_find(fd));
-        int error =
-            is_connecting ? connection_before_io(fd, DIRECTION_RECEIVE, transfer->flags) : 0;
+        int error = is_connecting ? connection_before_receive(fd, transfer->flags) : 0;
         errno = error != 0 ? error : entry_errno;
         if (error != 0)
             return -1;

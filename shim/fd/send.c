@@ -195,11 +195,11 @@ ssize_t send_on_slow_path(struct transfer transfer)
     struct sending sending = {transfer, .continues_datagram = descriptor && descriptor->is_corked};
     ssize_t sent;
     do {
-        int error = connection_before_io(transfer.fd, DIRECTION_SEND, transfer.flags);
-        if (error != 0) {
-            errno = error;
-            return -1;
-        }
+        sent = connection_before_send(&transfer);
+        if (sent > 0)
+            statistics_count_plain_send();
+        if (sent != 0)
+            return sent;
     } while ((sent = send_connected(&sending, entry_errno)) == SEND_STARTS_OVER);
     if (sent >= 0)
         note_cork(transfer.fd, transfer.flags & MSG_MORE);

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ struct tcp_facts {
     uint8_t state;
     uint8_t skipped[119];
     uint64_t bytes_acked;
+    uint64_t bytes_received;
 };
 
 uint64_t socket_identity(int fd)
@@ -156,6 +158,45 @@ int socket_start_connect(int fd, connect_function *connect_by, const struct sock
     if (!(flags & O_NONBLOCK))
         kernel_fcntl(fd, F_SETFL, flags);
     return error;
+}
+
+static int queue_length(int fd, unsigned long request)
+{
+    int length = 0;
+    syscall(SYS_ioctl, fd, request, &length);
+    return length;
+}
+
+size_t socket_peek(int fd, void *buffer, size_t size)
+{
+    if (queue_length(fd, FIONREAD) == 0)
+        return 0;
+    return (size_t)larger(
+        syscall(SYS_recvfrom, fd, buffer, size, MSG_PEEK | MSG_DONTWAIT, NULL, NULL), 0);
+}
+
+void socket_skip(int fd, size_t size)
+{
+    if (size > 0)
+        syscall(SYS_recvfrom, fd, NULL, size, MSG_TRUNC | MSG_DONTWAIT, NULL, NULL);
+}
+
+void socket_end_sending(int fd)
+{
+    syscall(SYS_shutdown, fd, SHUT_WR);
+}
+
+/* The SYN counts as acknowledged too. The loop is for an acknowledgement between the reads. */
+struct byte_counts socket_byte_counts(int fd)
+{
+    struct tcp_facts info = {0};
+    int unacknowledged;
+    do {
+        unacknowledged = queue_length(fd, TIOCOUTQ);
+        kernel_getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, sizeof info);
+    } while (unacknowledged != 0 && unacknowledged != queue_length(fd, TIOCOUTQ));
+    return (struct byte_counts){info.bytes_acked - 1 + (uint64_t)unacknowledged,
+                                info.bytes_received};
 }
 
 static const int option_names[TUNED_OPTION_COUNT] = {TCP_MAXSEG, TCP_WINDOW_CLAMP, TCP_SYNCNT};

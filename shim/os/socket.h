@@ -63,6 +63,20 @@ void socket_reset(int fd);
 int socket_start_connect(int fd, connect_function *connect_by, const struct sockaddr *address,
                          socklen_t length);
 
+/* Copies what has arrived, and consumes neither that nor the socket's error. */
+size_t socket_peek(int fd, void *buffer, size_t size);
+/* Drops at most that much of what has arrived. */
+void socket_skip(int fd, size_t size);
+void socket_end_sending(int fd);
+
+/* Over the connection's life. A FIN counts as a byte. */
+struct byte_counts {
+    uint64_t sent; /* handed to the kernel */
+    uint64_t received;
+};
+
+struct byte_counts socket_byte_counts(int fd);
+
 /* What a program chose for its socket that a failed connect, or our disconnect, would lose. */
 
 enum tuned_option {

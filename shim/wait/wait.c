@@ -12,7 +12,7 @@
 /* Some wait has promised to wake by then, for the timers of sockets that nobody waits on. */
 static _Atomic int64_t promised_ns = UNLIMITED;
 
-/* Returns whether the dial is still under way, and so has no event to show. */
+/* Returns whether the dial is still connecting, and so has no event to show or mask. */
 static bool react(int fd)
 {
     struct descriptor *connection = connection_visit(fd, (struct visit){.is_uninvited = true});
@@ -21,7 +21,8 @@ static bool react(int fd)
     /* A handler has jumped out of connect, or another thread looks: it can no longer stay idle. */
     dial_release(connection->dial, clock_now_ns());
     connection_advance(connection);
-    bool is_under_way = dial_status(connection->dial).outcome == DIAL_UNDER_WAY;
+    struct dial_status status = dial_status(connection->dial);
+    bool is_under_way = status.outcome == DIAL_UNDER_WAY && !status.allowed && !status.masked;
     connection->awaited_by_plus_one = timer_group_of_this_thread() + 1;
     connection->waiter_may_miss_timer = false;
     connection_leave(connection);

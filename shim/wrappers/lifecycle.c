@@ -7,6 +7,7 @@
 #include "shim/core/summary.h"
 #include "shim/fd/connection.h"
 #include "shim/fd/real.h"
+#include "shim/fd/supervised.h"
 #include "shim/wait/select.h"
 
 #include <errno.h>
@@ -34,7 +35,8 @@ bool shim_start(void)
     /* Whoever runs a setuid program must not choose its hooks, or the files that it writes. */
     bool trusts_environment = getauxval(AT_SECURE) == 0;
     runtime_start(trusts_environment ? environ : NULL);
-    shim_is_supervised = trusts_environment && getenv(SUPERVISED_VARIABLE);
+    shim_is_supervised =
+        trusts_environment && getenv(SUPERVISED_VARIABLE) && !supervised_mark_calls();
     bool is_active = !settings.environment.options.disable &&
                      pthread_atfork(process_before_fork, NULL, after_fork_in_child) == 0;
     shim_state = is_active ? SHIM_ACTIVE : SHIM_DISABLED;

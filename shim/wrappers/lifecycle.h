@@ -14,7 +14,7 @@ enum shim_state {
 
 extern _Atomic enum shim_state shim_state;
 
-/* Set in a child of `retryshim run --supervise`, whose parent retries its connects. */
+/* The supervisor of `retryshim run --supervise` retries our connects. */
 extern bool shim_is_supervised;
 
 bool shim_start(void) __attribute__((cold));

@@ -37,6 +37,13 @@ EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
     return REAL(getsockname)(fd, address, length);
 }
 
+EXPORT int getpeername(int fd, struct sockaddr *address, socklen_t *length)
+{
+    return descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING
+               ? connection_getpeername(fd, address, length)
+               : REAL(getpeername)(fd, address, length);
+}
+
 EXPORT int shutdown(int fd, int how)
 {
     bool is_valid = how == SHUT_RD || how == SHUT_WR || how == SHUT_RDWR;

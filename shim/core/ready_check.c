@@ -1,0 +1,376 @@
+#include "shim/core/ready_check.h"
+
+#include "shim/os/clock.h"
+#include "shim/os/kernel.h"
+#include "shim/os/signals.h"
+#include "shim/os/socket.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define LATELY_NS MINUTE
+/* An opening that is neither made nor answered in this time is no longer watched. */
+#define WATCH_NS (10 * SECOND)
+/* For the rest of an answer, a probe's end, or the opening of a program whose peer has closed. */
+#define GRACE_NS (250 * MILLISECOND)
+
+enum {
+    REMEMBERED_FAILURES = 256,
+    PROBE_SIZE = 4 * PROBE_REQUEST_SIZE
+};
+
+static struct failure {
+    _Atomic uint64_t key;
+    _Atomic int64_t stopwatch;
+    int64_t handshake_ns;
+} failures[REMEMBERED_FAILURES];
+static _Atomic bool has_failures;
+
+static struct failure *failure_of(const struct destination *destination)
+{
+    uint64_t key = destination_key(destination);
+    struct failure *failure = &failures[key % REMEMBERED_FAILURES];
+    return failure->key == key ? failure : NULL;
+}
+
+bool ready_check_has_lately_failed(const struct destination *destination)
+{
+    const struct failure *failure = has_failures ? failure_of(destination) : NULL;
+    return failure && stopwatch_start() - failure->stopwatch < LATELY_NS;
+}
+
+void ready_check_note_failure(const struct destination *destination)
+{
+    uint64_t key = destination_key(destination);
+    struct failure *failure = &failures[key % REMEMBERED_FAILURES];
+    failure->stopwatch = stopwatch_start();
+    failure->handshake_ns = 0;
+    failure->key = key;
+    has_failures = true;
+}
+
+bool ready_check_saw_handshake(const struct destination *destination, int64_t since_ns)
+{
+    const struct failure *failure = failure_of(destination);
+    return failure && failure->handshake_ns > since_ns;
+}
+
+/* The server has answered well, or speaks a protocol that we cannot follow. */
+static enum check_verdict ready_for_all(const struct ready_check *check)
+{
+    struct failure *failure = failure_of(&check->retry->destination);
+    if (failure)
+        failure->stopwatch = stopwatch_start() - LATELY_NS;
+    return CHECK_READY;
+}
+
+/* What has arrived, left where it is. Static, under the lock: the host's stack may be tiny. */
+struct arrival {
+    struct span bytes;
+    bool has_ended;
+};
+
+static char arrived[MAX_OPENING_BYTES];
+
+static struct arrival look(int fd)
+{
+    /* In this order, so that no byte can come between the two. */
+    bool has_ended = kernel_poll(fd, POLLRDHUP, 0) != 0;
+    return (struct arrival){{arrived, socket_peek(fd, arrived, sizeof arrived)}, has_ended};
+}
+
+static struct span opening_of(const struct ready_check *check)
+{
+    return (struct span){check->opening, check->length};
+}
+
+static void wipe_opening(struct ready_check *check)
+{
+    for (volatile char *byte = check->opening; check->length > 0; check->length--)
+        *byte++ = 0;
+}
+
+int64_t ready_check_next_look_ns(int64_t since_ns, int64_t now_ns)
+{
+    return now_ns + smaller(larger((now_ns - since_ns) / 8, MILLISECOND / 4), 20 * MILLISECOND);
+}
+
+static enum check_verdict go_on(struct ready_check *check, enum check_step step, int64_t limit_ns,
+                                int64_t now_ns)
+{
+    if (check->step != step)
+        check->since_ns = now_ns;
+    check->step = step;
+    check->wake_ns = capped_sum(check->since_ns, limit_ns);
+    if (step != STEP_OPENING && step != STEP_PASSING)
+        check->wake_ns = smaller(check->wake_ns, ready_check_next_look_ns(check->since_ns, now_ns));
+    return CHECK_GOES_ON;
+}
+
+static bool send_bytes(struct ready_check *check, int fd, const char *bytes, size_t size)
+{
+    ssize_t sent = size > 0 ? kernel_sendto(fd, bytes, size, NULL, 0) : 0;
+    check->bytes_sent += (uint64_t)larger(sent, 0);
+    return sent == (ssize_t)size;
+}
+
+static enum ready_mode mode_of(const struct ready_check *check)
+{
+    return check->needs_postgres_probe ? READY_POSTGRES
+                                       : (enum ready_mode)check->retry->policy.ready.mode;
+}
+
+static bool has_probe(const struct ready_check *check)
+{
+    enum ready_mode mode = mode_of(check);
+    return mode == READY_POSTGRES || mode == READY_REDIS || mode == READY_HTTP;
+}
+
+static void send_probe(struct ready_check *check, int fd, enum ready_mode mode)
+{
+    static char request[PROBE_SIZE];
+    struct readiness ready = check->retry->policy.ready;
+    ready.mode = mode;
+    send_bytes(
+        check, fd, request,
+        probe_request(&ready, &check->retry->destination, check->login, request, sizeof request));
+}
+
+static bool watches_opening(const struct ready_check *check)
+{
+    const struct retry *retry = check->retry;
+    enum ready_mode mode = mode_of(check);
+    if (!check->sees_opening || mode == READY_OFF || mode == READY_HTTP ||
+        retry->policy.attempts == 1)
+        return false;
+    return mode != READY_AUTO || retry->match >= MATCH_NAMED || retry->attempts > 0 ||
+           ready_check_has_lately_failed(&retry->destination);
+}
+
+bool ready_check_acts_on_handshake(const struct ready_check *check)
+{
+    return check->is_shown || has_probe(check) || mode_of(check) == READY_DURATION;
+}
+
+static enum check_verdict send_opening(struct ready_check *check, int fd, int64_t now_ns)
+{
+    check->is_unsent = look(fd).has_ended || !send_bytes(check, fd, check->opening, check->length);
+    check->step = STEP_NONE;
+    return go_on(check, STEP_OPENING, WATCH_NS, now_ns);
+}
+
+enum check_verdict ready_check_begin(struct ready_check *check, int fd, int64_t now_ns)
+{
+    check->bytes_sent = check->bytes_skipped = check->refusal_length = 0;
+    check->step = STEP_NONE;
+    if (has_probe(check) && !check->has_probed) {
+        send_probe(check, fd, mode_of(check));
+        return go_on(check, STEP_PROBING, UNLIMITED, now_ns);
+    }
+    if (mode_of(check) == READY_DURATION)
+        return go_on(check, STEP_LASTING, check->retry->policy.ready.duration_ns, now_ns);
+    if (!check->is_shown && !watches_opening(check))
+        return CHECK_READY;
+    struct failure *failure = failure_of(&check->retry->destination);
+    if (failure && !check->is_shown)
+        failure->handshake_ns = now_ns;
+    check->is_shown = true;
+    return send_opening(check, fd, now_ns);
+}
+
+/* A server logs a connection that is reset, so the probe says goodbye and reads to the end. */
+static enum check_verdict follow_probe(struct ready_check *check, int fd, int64_t now_ns)
+{
+    struct arrival arrival = look(fd);
+    if (check->step == STEP_PROBING) {
+        enum ready_verdict verdict = probe_judge_answer(mode_of(check), arrival.bytes);
+        if (verdict == READY_NEEDS_MORE && !arrival.has_ended &&
+            arrival.bytes.length < sizeof arrived)
+            return go_on(check, STEP_PROBING, UNLIMITED, now_ns);
+        check->probe_passed = verdict == READY_YES;
+        socket_end_sending(fd);
+        go_on(check, STEP_DRAINING, GRACE_NS, now_ns);
+    }
+    socket_skip(fd, arrival.bytes.length > 0 ? INT32_MAX : 0);
+    if (!arrival.has_ended && now_ns - check->since_ns < GRACE_NS)
+        return go_on(check, STEP_DRAINING, GRACE_NS, now_ns);
+    check->has_probed = check->probe_passed;
+    return check->probe_passed ? CHECK_RECONNECT : CHECK_NOT_READY;
+}
+
+static enum check_verdict follow_ping(struct ready_check *check, int fd, int64_t now_ns)
+{
+    struct arrival arrival = look(fd);
+    const char *end = memchr(arrived, '\n', arrival.bytes.length);
+    if (!end && !arrival.has_ended)
+        return go_on(check, STEP_PINGING, UNLIMITED, now_ns);
+    struct span reply = {arrived, end ? (size_t)(end + 1 - arrived) : arrival.bytes.length};
+    bool is_ready =
+        end ? probe_judge_answer(READY_REDIS, reply) != READY_NOT_YET : check->has_session;
+    socket_skip(fd, reply.length);
+    check->step = STEP_NONE;
+    return is_ready ? ready_for_all(check) : CHECK_NOT_READY;
+}
+
+/* A sendfile or a stdio read goes past us, and a replay would then lose or repeat bytes. */
+static bool saw_every_byte(const struct ready_check *check, int fd, struct arrival arrival)
+{
+    struct byte_counts counts = socket_byte_counts(fd);
+    uint64_t received = check->bytes_skipped + arrival.bytes.length;
+    return counts.sent == check->bytes_sent &&
+           (counts.received == received || (arrival.has_ended && counts.received == received + 1));
+}
+
+static enum check_verdict judge_good_answer(struct ready_check *check, enum opening opening,
+                                            struct span answer, int64_t now_ns)
+{
+    bool is_negotiation = opening == OPENING_POSTGRES_NEGOTIATION;
+    /* PostgreSQL agrees to encrypt in every phase, and what it says next is out of our sight. */
+    if (is_negotiation && (answer.start[0] == 'S' || answer.start[0] == 'G') &&
+        !check->has_probed) {
+        check->needs_postgres_probe = true;
+        return CHECK_RECONNECT;
+    }
+    if (opening != OPENING_REDIS_PREAMBLE && !(is_negotiation && answer.start[0] == 'N'))
+        return ready_for_all(check);
+    check->has_session |= !is_negotiation;
+    check->may_owe_replies |= memmem(check->opening, check->length, "\n*", 2) != NULL;
+    wipe_opening(check);
+    return go_on(check, STEP_PASSING, WATCH_NS, now_ns);
+}
+
+static enum check_verdict follow_opening(struct ready_check *check, int fd, int64_t now_ns)
+{
+    struct arrival arrival = look(fd);
+    int64_t elapsed_ns = now_ns - check->since_ns;
+    if (arrival.bytes.length == 0 && !arrival.has_ended)
+        return elapsed_ns < WATCH_NS ? go_on(check, STEP_OPENING, WATCH_NS, now_ns) : CHECK_READY;
+    bool has_grace = check->step != STEP_MUFFLED || elapsed_ns < GRACE_NS;
+    enum opening opening = opening_classify(opening_of(check));
+
+    if (arrival.bytes.length == 0) {
+        if (check->has_session || !saw_every_byte(check, fd, arrival))
+            return CHECK_READY;
+        if (opening != OPENING_INCOMPLETE)
+            return check->is_unsent || opening_is_repeatable(opening) ? CHECK_NOT_READY
+                                                                      : CHECK_READY;
+        /* A forwarder may close before the first byte, but so does an empty download. */
+        return has_grace            ? go_on(check, STEP_MUFFLED, GRACE_NS, now_ns)
+               : check->length == 0 ? go_on(check, STEP_PASSING, WATCH_NS, now_ns)
+                                    : CHECK_READY;
+    }
+    if (opening == OPENING_INCOMPLETE || !saw_every_byte(check, fd, arrival))
+        return ready_for_all(check);
+    enum ready_verdict verdict = opening_judge_answer(opening, opening_of(check), arrival.bytes);
+    if (verdict == READY_NEEDS_MORE)
+        return has_grace && !arrival.has_ended ? go_on(check, STEP_MUFFLED, GRACE_NS, now_ns)
+                                               : CHECK_READY;
+    if (verdict == READY_YES)
+        return judge_good_answer(check, opening, arrival.bytes, now_ns);
+    check->refusal_length = opening >= OPENING_REDIS ? arrival.bytes.length : 0;
+    return CHECK_NOT_READY;
+}
+
+enum check_verdict ready_check_advance(struct ready_check *check, int fd, int64_t now_ns)
+{
+    int64_t elapsed_ns = now_ns - check->since_ns;
+    if (ready_check_is_probing(check))
+        return follow_probe(check, fd, now_ns);
+    if (check->step == STEP_PINGING)
+        return follow_ping(check, fd, now_ns);
+    if (check->step == STEP_PASSING)
+        return elapsed_ns < WATCH_NS ? CHECK_GOES_ON : CHECK_READY;
+    if (check->step != STEP_LASTING)
+        return follow_opening(check, fd, now_ns);
+    struct arrival arrival = look(fd);
+    int64_t duration_ns = check->retry->policy.ready.duration_ns;
+    return arrival.bytes.length > 0    ? CHECK_READY
+           : arrival.has_ended         ? CHECK_NOT_READY
+           : elapsed_ns >= duration_ns ? CHECK_READY
+                                       : go_on(check, STEP_LASTING, duration_ns, now_ns);
+}
+
+static enum check_verdict ping(struct ready_check *check, int fd, int64_t now_ns)
+{
+    send_probe(check, fd, READY_REDIS);
+    return go_on(check, STEP_PINGING, UNLIMITED, now_ns);
+}
+
+enum check_verdict ready_check_ask_again(struct ready_check *check, int fd, int64_t now_ns)
+{
+    bool was_ping = check->length == 0;
+    if (look(fd).has_ended || (!was_ping && check->refusal_length == 0))
+        return check->has_session ? CHECK_READY : CHECK_RECONNECT;
+    socket_skip(fd, check->refusal_length);
+    check->refusal_length = 0;
+    check->bytes_skipped = socket_byte_counts(fd).received;
+    return was_ping ? ping(check, fd, now_ns) : send_opening(check, fd, now_ns);
+}
+
+/* Appends as much as fits. Returns the size of the whole, or 0 if it cannot be read. */
+static size_t append(struct ready_check *check, const struct iovec *pieces, size_t count)
+{
+    size_t total = 0;
+    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
+        size_t room = MAX_OPENING_BYTES - check->length;
+        size_t size = piece->iov_len < room ? piece->iov_len : room;
+        if (!memory_is_readable(piece->iov_base, size))
+            return 0;
+        if (size > 0)
+            memcpy(check->opening + check->length, piece->iov_base, size);
+        check->length += size;
+        total += size < piece->iov_len ? MAX_OPENING_BYTES + 1 : size;
+    }
+    return total;
+}
+
+enum check_verdict ready_check_send(struct ready_check *check, int fd, const struct iovec *pieces,
+                                    size_t count, size_t *taken, int64_t now_ns)
+{
+    struct arrival arrival = look(fd);
+    if (check->step == STEP_PASSING) {
+        if (arrival.bytes.length > 0)
+            return CHECK_READY;
+        check->bytes_skipped = socket_byte_counts(fd).received - arrival.has_ended;
+    }
+    check->opening = check->opening ? check->opening : kernel_allocate(MAX_OPENING_BYTES);
+    size_t before = check->length;
+    size_t size = check->opening ? append(check, pieces, count) : 0;
+    enum opening opening = size > 0 ? opening_classify(opening_of(check)) : OPENING_UNSAFE;
+
+    /* These commands run while Redis loads, and so can never be sent again. */
+    if (opening == OPENING_REDIS_UNSAFE && before == 0 && !check->may_owe_replies &&
+        saw_every_byte(check, fd, arrival)) {
+        wipe_opening(check);
+        return ping(check, fd, now_ns);
+    }
+    if (opening == OPENING_UNSAFE || opening == OPENING_REDIS_UNSAFE ||
+        before + size > MAX_OPENING_BYTES)
+        return ready_for_all(check);
+
+    check->is_unsent = arrival.has_ended && (before == 0 || check->is_unsent);
+    uint64_t sent_before = check->bytes_sent;
+    if (!arrival.has_ended && !send_bytes(check, fd, check->opening + before, size) &&
+        !look(fd).has_ended) {
+        *taken = (size_t)(check->bytes_sent - sent_before);
+        return CHECK_READY;
+    }
+    *taken = size;
+    check->step = STEP_NONE;
+    go_on(check, STEP_OPENING, WATCH_NS, now_ns);
+    return follow_opening(check, fd, now_ns);
+}
+
+void ready_check_replay(struct ready_check *check, int fd)
+{
+    send_bytes(check, fd, check->opening, check->length);
+}
+
+void ready_check_end(struct ready_check *check)
+{
+    wipe_opening(check);
+    kernel_free(check->opening, MAX_OPENING_BYTES);
+    check->opening = NULL;
+    check->step = STEP_NONE;
+}
