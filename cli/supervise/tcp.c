@@ -88,7 +88,7 @@ static int open_dial(struct held *held, const struct tuning *tuning, const int *
     lock_enter();
     held->dial = dial_new(&(struct dial_request){held->fd, &held->request.address.inet.any,
                                                  held->request.length, *tuning,
-                                                 is_unix ? unix_probe : NULL, CALLER_BLOCKED});
+                                                 is_unix ? unix_probe : NULL, .caller = CALLER_BLOCKED});
     if (!held->dial) {
         lock_leave();
         return ANSWER_BY_KERNEL;

@@ -14,6 +14,7 @@
 /* An attempt that starts at the deadline has this long to be answered. */
 #define LAST_HANDSHAKE_NS (500 * MILLISECOND)
 #define LAST_PROBE_NS SECOND
+#define LOAN_LOOK_NS (20 * MILLISECOND)
 /* Just short of the kernel's second SYN, which would reuse the port and so a stale NAT entry. */
 #define FIRST_SILENCE_NS (900 * MILLISECOND)
 
@@ -167,6 +168,7 @@ static bool leave_idle(struct dial *dial)
  */
 static void fail(struct dial *dial)
 {
+    ready_check_forget_failure(&dial->call.retry.destination);
     if (dial->keeps_connection) {
         enter(dial, CONNECTED, UNLIMITED);
         return;
@@ -283,6 +285,7 @@ static void handshake_failed(struct dial *dial, int64_t now_ns)
         kernel_reported(dial, socket_take_error(dial->fd), now_ns);
         return;
     }
+    ready_check_forget_failure(&dial->call.retry.destination);
     parking_end(&dial->parking, dial->fd);
     enter(dial, FAILED, UNLIMITED);
 }
@@ -386,6 +389,7 @@ static void follow_check(struct dial *dial, enum check_verdict verdict, int64_t 
             await_retry(dial, now_ns);
             return;
         }
+        ready_check_forget_failure(&dial->call.retry.destination);
     }
     if (verdict == CHECK_RECONNECT || was_probe) {
         start_clock(dial, now_ns);
@@ -484,6 +488,14 @@ static void finish_if_unparked(struct dial *dial, int64_t now_ns)
                     now_ns);
 }
 
+/* A socket that stays as it is misleads nobody, and the backstop ends a loan that lasts. */
+static bool is_lent_briefly(const struct dial *dial, enum socket_state state, int64_t now_ns)
+{
+    bool is_still = dial->keeps_connection ? now_ns - dial->call.retry.due_ns < SECOND
+                                           : dial->parking.is_parked && state == SOCKET_CONNECTING;
+    return is_still && socket_audience(dial->fd) == SOCKET_LENT;
+}
+
 static void watch_rest(struct dial *dial, int64_t now_ns)
 {
     enum socket_state state = socket_handshake_state(dial->fd);
@@ -491,7 +503,9 @@ static void watch_rest(struct dial *dial, int64_t now_ns)
         /* Another holder of the socket has connected it, and that connection is not ours to end. */
         dial_abandon(dial, now_ns);
         enter(dial, CONNECTED, UNLIMITED);
-    } else if (is_watched_unseen(dial))
+    } else if (is_lent_briefly(dial, state, now_ns))
+        dial->wake_ns = larger(dial->wake_ns, now_ns + LOAN_LOOK_NS);
+    else if (is_watched_unseen(dial))
         give_up(dial, REASON_SHARED_SOCKET, now_ns);
     else if (state != SOCKET_CONNECTING && parking_was_aborted(&dial->parking, dial->fd))
         give_up(dial, REASON_UNSEEN_WAIT, now_ns);

@@ -56,12 +56,17 @@ bool ready_check_saw_handshake(const struct destination *destination, int64_t si
     return failure && failure->handshake_ns > since_ns;
 }
 
+void ready_check_forget_failure(const struct destination *destination)
+{
+    struct failure *failure = failure_of(destination);
+    if (failure)
+        failure->stopwatch = stopwatch_start() - LATELY_NS;
+}
+
 /* The server has answered well, or speaks a protocol that we cannot follow. */
 static enum check_verdict ready_for_all(const struct ready_check *check)
 {
-    struct failure *failure = failure_of(&check->retry->destination);
-    if (failure)
-        failure->stopwatch = stopwatch_start() - LATELY_NS;
+    ready_check_forget_failure(&check->retry->destination);
     return CHECK_READY;
 }
 

@@ -382,15 +382,31 @@ int connection_take_result(struct descriptor *connection)
     return result;
 }
 
-void connections_abandon_all(void)
+static void visit_all(void (*end_visit)(struct descriptor *connection))
 {
     for (int fd = 0; fd <= descriptors_highest_watched && dials_exist(); fd++) {
         struct descriptor *descriptor = descriptor_find(fd);
         if (descriptor_watch(descriptor) == WATCH_DIALLING &&
             descriptor->generation == process.generation &&
             connection_visit(fd, (struct visit){.is_uninvited = true}))
-            connection_end(descriptor);
+            end_visit(descriptor);
     }
+}
+
+static void settle(struct descriptor *connection)
+{
+    dial_stop_watching(connection->dial, clock_now_ns());
+    connection_leave(connection);
+}
+
+void connections_settle_all(void)
+{
+    visit_all(settle);
+}
+
+void connections_abandon_all(void)
+{
+    visit_all(connection_end);
 }
 
 void connections_reset_after_fork(void)

@@ -46,5 +46,7 @@ void connection_end(struct descriptor *connection);
 /* Without its last descriptor, the call is abandoned. */
 void connection_remove_alias(struct descriptor *connection);
 
+/* Before the counts are reported: a connection whose opening is still watched is a success. */
+void connections_settle_all(void);
 void connections_abandon_all(void);
 void connections_reset_after_fork(void);

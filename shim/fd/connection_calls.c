@@ -95,12 +95,35 @@ void connection_hand_over(int fd)
     errno = saved_errno;
 }
 
-void connections_before_exec(void)
+/* Whether the descriptor is connecting, and an exec would leave it open. */
+static bool is_inheritable(int fd)
+{
+    const struct descriptor *descriptor = descriptor_find(fd);
+    return descriptor_is_watched(descriptor) && kernel_fcntl(fd, F_GETFD, 0) == 0 &&
+           socket_identity(fd) == descriptor->identity;
+}
+
+void connections_lend(pid_t holder, pid_t child)
 {
     int saved_errno = errno;
     for (int fd = 0; descriptors_are_watched() && fd <= descriptors_highest_watched; fd++)
-        if (descriptor_is_watched(descriptor_find(fd)) && kernel_fcntl(fd, F_GETFD, 0) == 0)
+        if (is_inheritable(fd))
+            socket_mark_lent(fd, holder, child);
+    errno = saved_errno;
+}
+
+void connections_before_exec(void)
+{
+    int saved_errno = errno;
+    for (int fd = 0; descriptors_are_watched() && fd <= descriptors_highest_watched; fd++) {
+        if (!is_inheritable(fd))
+            continue;
+        pid_t self = getpid();
+        if (self == process.pid && descriptor_find(fd)->generation == process.generation)
             connection_hand_over(fd);
+        else
+            socket_mark_lent(fd, self, self);
+    }
     errno = saved_errno;
 }
 

@@ -31,7 +31,12 @@ void connection_after_dup(int old_fd, int new_fd);
  * end. Any descriptor may be given, also in a fork or vfork child.
  */
 void connection_hand_over(int fd);
-/* The same for each that an exec would leave open. */
+/*
+ * Most children only inherit a socket by chance, so its retries rest while the child lives, and
+ * end only if that takes long. This marks each that an exec would leave open: see socket_mark_lent.
+ */
+void connections_lend(pid_t holder, pid_t child);
+/* Hands over the sockets that are ours, and borrows our parent's. */
 void connections_before_exec(void);
 
 /* F_GETFL or F_SETFL, kept clear of an attempt, which sets O_NONBLOCK while it runs. */

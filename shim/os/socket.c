@@ -58,17 +58,43 @@ enum socket_state socket_handshake_state(int fd)
     return socket_state(fd) == SOCKET_CONNECTED ? SOCKET_CONNECTED : SOCKET_CLOSED;
 }
 
-/* All holders of a socket share its choice of signal, which means nothing without O_ASYNC. */
-void socket_mark_shared(int fd)
-{
-    if (!socket_is_watched_unseen(fd))
-        kernel_fcntl(fd, F_SETSIG, SIGIO);
-}
+/* The marks are the socket's choice of signal and its owner, which mean nothing without O_ASYNC. */
+enum {
+    MARK_OF_SHARED = SIGIO,
+    MARK_OF_LENT = SIGURG
+};
 
-bool socket_is_watched_unseen(int fd)
+enum socket_audience socket_audience(int fd)
 {
     int flags = kernel_fcntl(fd, F_GETFL, 0);
-    return flags >= 0 && ((flags & O_ASYNC) || kernel_fcntl(fd, F_GETSIG, 0) > 0);
+    int mark = flags < 0 ? 0 : flags & O_ASYNC ? MARK_OF_SHARED : kernel_fcntl(fd, F_GETSIG, 0);
+    if (mark != MARK_OF_LENT)
+        return mark > 0 ? SOCKET_SHARED : SOCKET_PRIVATE;
+    /* An owner that has ended reads as none. */
+    if (kernel_fcntl(fd, F_GETOWN, 0) != 0)
+        return SOCKET_LENT;
+    kernel_fcntl(fd, F_SETSIG, 0);
+    return SOCKET_PRIVATE;
+}
+
+void socket_mark_shared(int fd)
+{
+    if (socket_audience(fd) != SOCKET_SHARED)
+        kernel_fcntl(fd, F_SETSIG, MARK_OF_SHARED);
+}
+
+void socket_mark_lent(int fd, pid_t holder, pid_t child)
+{
+    enum socket_audience audience = socket_audience(fd);
+    if (audience == SOCKET_SHARED || (audience == SOCKET_PRIVATE && child == 0))
+        return;
+    /* There is room for one owner, and the program may have named its own. */
+    if (kernel_fcntl(fd, F_GETOWN, 0) != (audience == SOCKET_LENT ? holder : 0)) {
+        socket_mark_shared(fd);
+        return;
+    }
+    kernel_fcntl(fd, F_SETOWN, child);
+    kernel_fcntl(fd, F_SETSIG, MARK_OF_LENT);
 }
 
 bool socket_is_nonblocking(int fd)

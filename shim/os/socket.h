@@ -27,10 +27,23 @@ int socket_take_error(int fd);
 /* A rejected handshake's ICMP errors outlast a disconnect, and would raise POLLERR for ever. */
 void socket_discard_queued_errors(int fd);
 
-/* Tells whichever process drives the socket that another one is getting it. */
+/* Whose a socket's events are. The mark is on the socket, so it reaches every process. */
+enum socket_audience {
+    SOCKET_PRIVATE,
+    SOCKET_LENT,  /* a child has inherited it, perhaps by chance, and still lives */
+    SOCKET_SHARED /* it is watched by SIGIO, or was given to another process */
+};
+
+enum socket_audience socket_audience(int fd);
 void socket_mark_shared(int fd);
-/* Whether its events reach someone without passing us: by SIGIO, or in another process. */
-bool socket_is_watched_unseen(int fd);
+/* Lends a private socket to `child`, or passes on one that is lent to `holder`. 0 takes it back. */
+void socket_mark_lent(int fd, pid_t holder, pid_t child);
+
+/* Whether its events may reach someone without passing us. */
+static inline bool socket_is_watched_unseen(int fd)
+{
+    return socket_audience(fd) != SOCKET_PRIVATE;
+}
 
 bool socket_is_nonblocking(int fd);
 

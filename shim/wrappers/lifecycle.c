@@ -31,7 +31,6 @@ bool shim_start(void)
     if (!atomic_compare_exchange_strong(&shim_state, &expected, SHIM_STARTING))
         return false;
     int saved_errno = errno;
-    real_resolve_all();
     /* Whoever runs a setuid program must not choose its hooks, or the files that it writes. */
     bool trusts_environment = getauxval(AT_SECURE) == 0;
     runtime_start(trusts_environment ? environ : NULL);
@@ -62,6 +61,7 @@ void shim_before_exec(void)
 {
     if (shim_state != SHIM_ACTIVE || !summary_is_due() || !lock_enter())
         return;
+    connections_settle_all();
     summary_finish_and_start_over();
     lock_leave();
 }
@@ -71,6 +71,7 @@ void shim_before_closing_stderr(void)
     if (shim_state != SHIM_ACTIVE || !output_goes_to_stderr() || !summary_table_is_due() ||
         !lock_enter())
         return;
+    connections_settle_all();
     if (output_has_stderr())
         summary_print_table();
     lock_leave();

@@ -44,8 +44,15 @@ const struct program programs[] = {
     ROW(ruby_net_http, nginx, "$RUN ruby -rnet/http -e 'puts Net::HTTP.get(URI(ENV[\"URL\"]))'"),
     ROW(perl_with_timeout, nginx, "$RUN perl \"$CLIENTS/client.pl\""),
     ROW(nginx_proxy, nginx, "\"$CLIENTS/nginx-proxy.sh\""),
+    /* PHP opens its extensions with RTLD_DEEPBIND. */
+    ROW(php_pdo, postgresql,
+        "$RUN php -r \"echo (new PDO('pgsql:host=$HOST;port=$PORT;user=tester;dbname=postgres'))"
+        "->query('select \\'" ANSWER "\\'')->fetchColumn();\""),
+    ROW(php_curl, nginx,
+        "$RUN php -r '$c = curl_init(getenv(\"URL\")); "
+        "curl_exec($c) or throw new Exception(curl_error($c));'"),
 
-    /* No library can reach these. tests/cli/cli.mk builds the first three. */
+    /* No library can reach these. tests/tests.mk builds the first three. */
     SUPERVISED_ROW(static_go, "$RUN go-static fetch $URL"),
     SUPERVISED_ROW(cgo_go, "$RUN go-cgo fetch $URL"),
     SUPERVISED_ROW(static_musl, "$RUN musl-static $HOST $PORT"),
