@@ -86,9 +86,9 @@ static int open_dial(struct held *held, const struct tuning *tuning, const int *
     bool is_unix = held->destination.is_unix;
     caller_read_names(held->request.thread, &held->program);
     lock_enter();
-    held->dial = dial_new(&(struct dial_request){held->fd, &held->request.address.inet.any,
-                                                 held->request.length, *tuning,
-                                                 is_unix ? unix_probe : NULL, .caller = CALLER_BLOCKED});
+    held->dial = dial_new(
+        &(struct dial_request){held->fd, &held->request.address.inet.any, held->request.length,
+                               *tuning, is_unix ? unix_probe : NULL, .caller = CALLER_BLOCKED});
     if (!held->dial) {
         lock_leave();
         return ANSWER_BY_KERNEL;

@@ -13,7 +13,7 @@ shift
 measure=$build/bench/measure
 retryshim=$build/retryshim
 library=$build/libretryshim.so
-all_sections=(calls conditions wrappers pending start servers recovery commands supervise)
+all_sections=(calls conditions wrappers pending start servers recovery wait faults commands supervise)
 
 preloaded() {
     env LD_PRELOAD="$library" RETRY_LOG_LEVEL=off RETRY_STATS=off "$@"
@@ -62,6 +62,10 @@ rules() {
 . "$here/processes.sh"
 # shellcheck source=scripts/bench/servers.sh
 . "$here/servers.sh"
+# shellcheck source=scripts/bench/wait.sh
+. "$here/wait.sh"
+# shellcheck source=scripts/bench/faults.sh
+. "$here/faults.sh"
 
 prepare_network() {
     { echo 127.0.0.1 db && seq -f '127.0.1.%g pool' 32; } >>/etc/hosts

@@ -168,7 +168,8 @@ static bool leave_idle(struct dial *dial)
  */
 static void fail(struct dial *dial)
 {
-    ready_check_forget_failure(&dial->call.retry.destination);
+    if (retry_is_used_up(&dial->call.retry))
+        ready_check_forget_failure(&dial->call.retry.destination);
     if (dial->keeps_connection) {
         enter(dial, CONNECTED, UNLIMITED);
         return;
@@ -285,7 +286,8 @@ static void handshake_failed(struct dial *dial, int64_t now_ns)
         kernel_reported(dial, socket_take_error(dial->fd), now_ns);
         return;
     }
-    ready_check_forget_failure(&dial->call.retry.destination);
+    if (dial->call.retry.exemption == REASON_NONE)
+        ready_check_forget_failure(&dial->call.retry.destination);
     parking_end(&dial->parking, dial->fd);
     enter(dial, FAILED, UNLIMITED);
 }
@@ -389,7 +391,8 @@ static void follow_check(struct dial *dial, enum check_verdict verdict, int64_t 
             await_retry(dial, now_ns);
             return;
         }
-        ready_check_forget_failure(&dial->call.retry.destination);
+        if (retry_is_used_up(&dial->call.retry))
+            ready_check_forget_failure(&dial->call.retry.destination);
     }
     if (verdict == CHECK_RECONNECT || was_probe) {
         start_clock(dial, now_ns);

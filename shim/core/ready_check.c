@@ -16,8 +16,7 @@
 #define GRACE_NS (250 * MILLISECOND)
 
 enum {
-    REMEMBERED_FAILURES = 256,
-    PROBE_SIZE = 4 * PROBE_REQUEST_SIZE
+    REMEMBERED_FAILURES = 256
 };
 
 static struct failure {
@@ -134,7 +133,7 @@ static bool has_probe(const struct ready_check *check)
 
 static void send_probe(struct ready_check *check, int fd, enum ready_mode mode)
 {
-    static char request[PROBE_SIZE];
+    static char request[PROBE_WITH_LOGIN_SIZE];
     struct readiness ready = check->retry->policy.ready;
     ready.mode = mode;
     send_bytes(

@@ -56,7 +56,8 @@ struct ready_check {
 /* Whether a connect to this destination needs a dial, because it has lately failed. No lock. */
 bool ready_check_has_lately_failed(const struct destination *destination);
 void ready_check_note_failure(const struct destination *destination);
-/* After a call has given up: the program then meets this destination's failures itself. */
+/* After a call has used up its retries: the program then meets this destination's failures itself.
+ */
 void ready_check_forget_failure(const struct destination *destination);
 /* Whether another connect has had a handshake since then, and not been turned away. */
 bool ready_check_saw_handshake(const struct destination *destination, int64_t since_ns);

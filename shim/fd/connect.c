@@ -1,5 +1,6 @@
 #include "shim/fd/connect.h"
 
+#include "shim/core/hint.h"
 #include "shim/core/known_names.h"
 #include "shim/core/process.h"
 #include "shim/core/ready_check.h"
@@ -149,7 +150,8 @@ static int note_connected(const struct connecting *connecting)
         if (result != NOT_DIALLING)
             return result;
         call_count_plain_success(destination, connecting->request.stopwatch);
-    }
+    } else if (destination->is_unix)
+        hint_forget();
     keep_peer(connecting, WATCH_CONNECTED);
     return 0;
 }
@@ -179,9 +181,11 @@ static int connect_plainly(struct connecting *connecting)
         return error;
     if (error == 0)
         return note_connected(connecting);
-    if (!connecting->destination.has_address)
-        return error;
-    if (error == EINPROGRESS || error == EINTR)
+    bool goes_on = error == EINPROGRESS || error == EINTR;
+    if (connecting->destination.is_unix) {
+        if (!goes_on)
+            hint_note_failure(&connecting->destination, error);
+    } else if (goes_on)
         note_under_way(connecting);
     else if (socket_state(connecting->fd) == SOCKET_CLOSED) {
         note_connect(connecting);

@@ -79,12 +79,14 @@ static void reach_late_server(const struct program *program, int late_ms)
     remove_rules("input");
 
     expect_answer(finish_command(client));
-    EXPECT_ROW("connect", NULL, text("recovered=1 attempts=%d", attempts_seen(PORT)));
+    EXPECT_ROW("connect", NULL, "recovered=1");
 }
 
 static void late_server(int index)
 {
     reach_late_server(prepare(index, LOOPBACK), 1000);
+    /* By name, the probes of its other addresses add handshakes. */
+    EXPECT_ROW("connect", NULL, text("attempts=%d", attempts_seen(PORT)));
 }
 
 static void late_server_by_name(int index)

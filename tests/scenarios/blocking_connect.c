@@ -35,7 +35,7 @@ AFTERWARDS(late_server_is_reached)
     EXPECT_ROW("connect", DESTINATION, text("attempts=%d attempts>1", attempts_seen(PORT)));
 }
 
-SCENARIO(ipv6_and_mapped_addresses_are_retried, "")
+SCENARIO(ipv6_and_mapped_addresses_are_retried, "RETRY_FAILOVER=off")
 {
     refuse_first(2, PORT);
     listen_on("::1", PORT);
