@@ -1,7 +1,9 @@
 #include "cli/supervise/request.h"
 
 #include "cli/supervise/caller.h"
+#include "shim/os/clock.h"
 
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -12,7 +14,24 @@
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
 #endif
 
+/* The headers have had another number since Linux 5.9. Every kernel knows this one. */
+#define ORIGINAL_NOTIF_ID_VALID SECCOMP_IOR(2, __u64)
+
+#define LOSS_MEMORY_NS (5 * SECOND)
+
 static int listener;
+static uint64_t next_id;
+static int64_t loss_forgotten; /* by the stopwatch's clock */
+
+static void note_loss(void)
+{
+    loss_forgotten = stopwatch_start() + LOSS_MEMORY_NS;
+}
+
+bool request_may_have_been_lost(void)
+{
+    return stopwatch_start() < loss_forgotten;
+}
 
 void request_listen(int fd)
 {
@@ -25,27 +44,49 @@ int request_listener(void)
     return listener;
 }
 
+static void read_address(struct request *request, uint64_t address, socklen_t length)
+{
+    if (length <= sizeof request->address &&
+        caller_read(request->thread, address, &request->address, length) == length)
+        request->length = length;
+}
+
 bool request_receive(struct request *request)
 {
     struct seccomp_notif stopped = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &stopped) != 0)
         return false;
+    /* The kernel numbers the calls in order, from a random start. */
+    if (stopped.id != next_id && next_id != 0)
+        note_loss();
+    next_id = stopped.id + 1;
+
+    const __u64 *arguments = stopped.data.args;
     *request = (struct request){
         .id = stopped.id,
+        .kind = REQUEST_LANDLOCK,
         .thread = (pid_t)stopped.pid,
-        .is_connect = stopped.data.nr == SCMP_SYS(connect),
-        .fd = (int)stopped.data.args[0],
+        .instruction = stopped.data.instruction_pointer,
+        .fd = (int)arguments[0],
     };
-    socklen_t length = (socklen_t)stopped.data.args[2];
-    if (request->is_connect && length <= sizeof request->address &&
-        caller_read(request->thread, stopped.data.args[1], &request->address, length) == length)
-        request->length = length;
+    if (stopped.data.nr == SCMP_SYS(connect)) {
+        request->kind = REQUEST_CONNECT;
+        read_address(request, arguments[1], (socklen_t)arguments[2]);
+    } else if (stopped.data.nr == SCMP_SYS(getsockopt)) {
+        request->kind = REQUEST_SOCKET_ERROR;
+        request->buffer = arguments[3];
+    } else if (stopped.data.nr == SCMP_SYS(sendto)) {
+        request->kind = REQUEST_SENDTO;
+        request->buffer = arguments[1];
+        request->size = arguments[2];
+        read_address(request, arguments[4], (socklen_t)arguments[5]);
+    }
     return true;
 }
 
 bool request_is_waiting(const struct request *request)
 {
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &request->id) == 0;
+    return ioctl(listener, ORIGINAL_NOTIF_ID_VALID, &request->id) == 0;
 }
 
 bool request_answer(const struct request *request, int answer)
@@ -55,5 +96,11 @@ bool request_answer(const struct request *request, int answer)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     else
         response.error = -answer;
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+    bool is_taken = ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+    /* A signal can overtake an answer even after the kernel has taken it. */
+    bool leaves_socket_idle = request->address.inet.any.sa_family == AF_UNIX ||
+                              (answer > 0 && answer != EINPROGRESS);
+    if (request->kind == REQUEST_CONNECT && (!is_taken || leaves_socket_idle))
+        note_loss();
+    return is_taken;
 }

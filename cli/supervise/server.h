@@ -1,7 +1,7 @@
-/* The one event loop, which serves every stopped call of every thread and descendant. */
+/* Serves every stopped call of every thread and descendant, and runs the loop's tasks between. */
 #pragma once
 
 void server_run_until_readable(int fd);
 
-/* Counts as abandoned the calls whose callers have stopped waiting. */
+/* Counts the calls whose callers have stopped waiting. */
 void server_drop_departed(void);

@@ -4,6 +4,7 @@
 #include "cli/common/commands.h"
 #include "cli/supervise/confinement.h"
 #include "cli/supervise/filter.h"
+#include "cli/supervise/loop.h"
 #include "cli/supervise/server.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
@@ -27,7 +28,7 @@ struct ending {
     int stays_behind;
 };
 
-/* A held call costs a descriptor. The command has started, and keeps its own limit. */
+/* A held handshake or a DNS query costs a descriptor. The command has started, and keeps its own limit. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -96,6 +97,7 @@ static void tell(int pipe_fd, const void *news, size_t size)
 static _Noreturn void supervise(char **command, int pipe_fd)
 {
     int children = watch_children();
+    loop_start();
     pid_t pid = filter_start_command(command);
     leave_job();
     tell(pipe_fd, &pid, sizeof pid);

@@ -2,8 +2,8 @@
  * retryshim run --supervise. Three processes take part:
  *
  *     run            forwards signals, prints the table, and ends when the command does
- *     + supervisor   answers each connect, and stays for as long as any descendant lives
- *       + command    under a seccomp filter that hands its connects to the supervisor
+ *     + supervisor   answers each call, and stays for as long as any descendant lives
+ *       + command    under a seccomp filter that hands its connects and lookups to the supervisor
  *
  * A connect with nobody to answer it fails, so the supervisor must outlive whatever kills `run`.
  * It must also be every caller's ancestor, since Yama lets no one else borrow a socket.
@@ -17,7 +17,7 @@ struct supervisor {
     int news_fd;
 };
 
-/* Signals must be held already (see cli/child.h). */
+/* Signals must be held already (see cli/common/child.h). */
 struct supervisor supervisor_start(char **command);
 
 /* Forwards signals until the command ends, and returns its wait status. */

@@ -7,8 +7,6 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
-#define FILTER_PASSES_MARK false
-
 /* A cancellation point, as libc's is. */
 static int marked_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
@@ -40,7 +38,7 @@ static bool next_connect_is_libcs(void)
 
 bool supervised_mark_calls(void)
 {
-    if (!next_connect_is_libcs() || !FILTER_PASSES_MARK)
+    if (!next_connect_is_libcs())
         return false;
     next_getsockopt = REAL(getsockopt);
     real_symbols[REAL_connect] = (void *)marked_connect;
