@@ -363,7 +363,8 @@ static struct lookup *create(const struct caller *caller, const char *name,
     struct retry *retry = &lookup->call.retry;
     destination_init(&retry->destination, CALL_GETADDRINFO);
     destination_set_name(&retry->destination, span_of(name));
-    getrandom(&lookup->id, sizeof lookup->id, GRND_NONBLOCK);
+    if (getrandom(&lookup->id, sizeof lookup->id, GRND_NONBLOCK) < 0)
+        lookup->id = (uint16_t)now_ns;
     LIST_INSERT_HEAD(&all, lookup, link);
     tdelete(lookup, &by_name, compare);
     tsearch(lookup, &by_name, compare);
