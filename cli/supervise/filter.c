@@ -9,6 +9,7 @@
 
 #include <err.h>
 #include <errno.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,9 @@
 #include <unistd.h>
 
 enum {
-    LONGEST_MUSL_QUERY = 280
+    LONGEST_MUSL_QUERY = 280,
+    /* No libc starts a thread with just these. See crowding.h. */
+    GO_THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_SYSVSEM | CLONE_THREAD
 };
 
 /* The upper half of an int's register may hold anything. */
@@ -49,6 +52,7 @@ static int load_filter(void)
         /* As musl's resolver sends, and little else. */
         {SCMP_SYS(sendto), 3, {query_size, int_is(3, MSG_NOSIGNAL), int_is(5, sizeof(struct sockaddr_in))}},
         {SCMP_SYS(sendto), 3, {query_size, int_is(3, MSG_NOSIGNAL), int_is(5, sizeof(struct sockaddr_in6))}},
+        {SCMP_SYS(clone), 1, {SCMP_A0(SCMP_CMP_MASKED_EQ, ~(uint32_t)CLONE_SETTLS, GO_THREAD_FLAGS)}},
         {.call = SCMP_SYS(landlock_restrict_self)}, /* see confinement.h */
     };
     int result = 0;

@@ -1,12 +1,16 @@
 #include "cli/supervise/request.h"
 
+#include "cli/common/commands.h"
 #include "cli/supervise/caller.h"
 #include "shim/os/clock.h"
 
+#include <err.h>
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 /* Linux 6.6: caller and supervisor hand one processor back and forth, rather than wake another. */
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
@@ -20,7 +24,11 @@
 #define LOSS_MEMORY_NS (5 * SECOND)
 
 static int listener;
-static uint64_t next_id;
+/* The kernel numbers the calls in order, from a random start. This outlives the supervisor. */
+static struct {
+    uint64_t first;
+    uint64_t next;
+} *ids;
 static int64_t loss_forgotten; /* by the stopwatch's clock */
 
 static void note_loss(void)
@@ -31,6 +39,13 @@ static void note_loss(void)
 bool request_may_have_been_lost(void)
 {
     return stopwatch_start() < loss_forgotten;
+}
+
+void request_prepare(void)
+{
+    ids = mmap(NULL, sizeof *ids, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (ids == MAP_FAILED)
+        err(EXIT_RUN_FAILED, "mmap");
 }
 
 void request_listen(int fd)
@@ -56,10 +71,11 @@ bool request_receive(struct request *request)
     struct seccomp_notif stopped = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &stopped) != 0)
         return false;
-    /* The kernel numbers the calls in order, from a random start. */
-    if (stopped.id != next_id && next_id != 0)
+    if (ids->next == 0)
+        ids->first = stopped.id;
+    else if (stopped.id != ids->next)
         note_loss();
-    next_id = stopped.id + 1;
+    ids->next = stopped.id + 1;
 
     const __u64 *arguments = stopped.data.args;
     *request = (struct request){
@@ -80,7 +96,8 @@ bool request_receive(struct request *request)
         request->buffer = arguments[1];
         request->size = arguments[2];
         read_address(request, arguments[4], (socklen_t)arguments[5]);
-    }
+    } else if (stopped.data.nr == SCMP_SYS(clone))
+        request->kind = REQUEST_GO_THREAD;
     return true;
 }
 
@@ -103,4 +120,14 @@ bool request_answer(const struct request *request, int answer)
     if (request->kind == REQUEST_CONNECT && (!is_taken || leaves_socket_idle))
         note_loss();
     return is_taken;
+}
+
+void request_pass_all(void)
+{
+    struct request request = {.kind = REQUEST_LANDLOCK};
+    for (request.id = ids->next; request.id != ids->first - 1; request.id--)
+        request_answer(&request, ANSWER_BY_KERNEL);
+    for (struct pollfd entry = {listener, POLLIN, 0}; !(entry.revents & POLLHUP);)
+        if (poll(&entry, 1, -1) > 0 && entry.revents & POLLIN && request_receive(&request))
+            request_answer(&request, ANSWER_BY_KERNEL);
 }

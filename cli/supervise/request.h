@@ -9,6 +9,7 @@ enum request_kind {
     REQUEST_CONNECT,
     REQUEST_SOCKET_ERROR, /* getsockopt(SO_ERROR) */
     REQUEST_SENDTO,
+    REQUEST_GO_THREAD,
     REQUEST_LANDLOCK
 };
 
@@ -37,6 +38,9 @@ enum {
 /* Nothing tells us that a caller has left, so whoever holds its call looks this often. */
 #define LOOK_INTERVAL_NS (250 * MILLISECOND)
 
+/* Before the supervisor is forked. */
+void request_prepare(void);
+
 void request_listen(int fd);
 int request_listener(void);
 
@@ -46,6 +50,12 @@ bool request_receive(struct request *request);
 /* False once a signal has interrupted or killed the caller. */
 bool request_is_waiting(const struct request *request);
 bool request_answer(const struct request *request, int answer);
+
+/*
+ * For whoever has the listener after the supervisor was killed: lets every call pass, those that it
+ * held too, until no process is left to make one.
+ */
+void request_pass_all(void);
 
 /*
  * Whether some caller may lately have got EINTR in place of our answer, and been left with an idle

@@ -3,6 +3,7 @@
 #include "cli/supervise/caller.h"
 #include "cli/supervise/confinement.h"
 #include "cli/supervise/connects.h"
+#include "cli/supervise/crowding.h"
 #include "cli/supervise/lookup.h"
 #include "cli/supervise/relay.h"
 #include "cli/supervise/resolver.h"
@@ -26,6 +27,11 @@ static int borrow_socket(const struct request *request)
 
 static void serve(const struct request *request)
 {
+    if (request->kind == REQUEST_GO_THREAD) {
+        crowding_serve_new_thread(request);
+        return;
+    }
+    crowding_note(request);
     struct destination destination;
     destination_init(&destination, CALL_CONNECT);
     bool has_destination =

@@ -2,9 +2,11 @@
 
 #include "cli/common/child.h"
 #include "cli/common/commands.h"
+#include "cli/supervise/caller.h"
 #include "cli/supervise/confinement.h"
 #include "cli/supervise/filter.h"
 #include "cli/supervise/loop.h"
+#include "cli/supervise/request.h"
 #include "cli/supervise/server.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
@@ -16,13 +18,19 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The supervisor tells `run` the command's pid, and later this. */
+/* The supervisor tells `run` first this, and later the next. */
+struct beginning {
+    pid_t command;
+    int listener;
+};
+
 struct ending {
     int wait_status;
     int stays_behind;
@@ -100,7 +108,7 @@ static _Noreturn void supervise(char **command, int pipe_fd)
     loop_start();
     pid_t pid = filter_start_command(command);
     leave_job();
-    tell(pipe_fd, &pid, sizeof pid);
+    tell(pipe_fd, &(struct beginning){pid, request_listener()}, sizeof(struct beginning));
     raise_descriptor_limit();
     confinement_start();
     runtime_start(environ);
@@ -117,16 +125,21 @@ static _Noreturn void supervise(char **command, int pipe_fd)
     exit(EXIT_SUCCESS);
 }
 
-static struct ending follow_command(int pipe_fd)
+/* With nobody at the listener, connects would fail, and Go would die at its next thread. */
+static int carry_on_without_supervisor(pid_t command, int listener)
 {
-    struct ending ending = {W_EXITCODE(EXIT_RUN_FAILED, 0), false};
-    pid_t pid;
-    if (read(pipe_fd, &pid, sizeof pid) != sizeof pid)
-        return ending;
-    child_await(pid, pipe_fd);
-    if (read(pipe_fd, &ending, sizeof ending) != sizeof ending)
-        warnx("the supervisor was killed, so the command can no longer connect");
-    return ending;
+    warnx("the supervisor was killed, so the command gets no more retries from it");
+    if (listener >= 0 && must_fork() == 0) {
+        leave_job();
+        close_inherited_descriptors();
+        request_listen(listener);
+        request_pass_all();
+        _exit(EXIT_SUCCESS);
+    }
+    close(listener);
+    siginfo_t info;
+    bool is_ours_now = waitid(P_PID, (id_t)command, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+    return is_ours_now ? child_await(command, -1) : W_EXITCODE(EXIT_RUN_FAILED, 0);
 }
 
 struct supervisor supervisor_start(char **command)
@@ -134,6 +147,9 @@ struct supervisor supervisor_start(char **command)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         err(EXIT_RUN_FAILED, "pipe");
+    request_prepare();
+    /* Should the supervisor be killed, the command becomes our child. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = must_fork();
     if (pid == 0) {
         close(ends[0]);
@@ -145,8 +161,18 @@ struct supervisor supervisor_start(char **command)
 
 int supervisor_await(struct supervisor supervisor)
 {
-    struct ending ending = follow_command(supervisor.news_fd);
+    struct beginning beginning;
+    if (read(supervisor.news_fd, &beginning, sizeof beginning) != sizeof beginning) {
+        int status = 0;
+        if (waitpid(supervisor.pid, &status, 0) > 0 && WIFSIGNALED(status))
+            warnx("--supervise: the supervisor could not start: %s", strsignal(WTERMSIG(status)));
+        return W_EXITCODE(EXIT_RUN_FAILED, 0);
+    }
+    int listener = caller_borrow(supervisor.pid, beginning.listener);
+    child_await(beginning.command, supervisor.news_fd);
+    struct ending ending = {0};
+    bool is_told = read(supervisor.news_fd, &ending, sizeof ending) == sizeof ending;
     if (!ending.stays_behind)
         waitpid(supervisor.pid, NULL, 0);
-    return ending.wait_status;
+    return is_told ? ending.wait_status : carry_on_without_supervisor(beginning.command, listener);
 }
