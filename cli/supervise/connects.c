@@ -3,8 +3,8 @@
 #include "cli/common/message.h"
 #include "cli/supervise/caller.h"
 #include "cli/supervise/loop.h"
-#include "cli/supervise/tcp.h"
 #include "cli/supervise/resolver.h"
+#include "cli/supervise/tcp.h"
 #include "cli/supervise/unix.h"
 #include "shim/core/dial.h"
 #include "shim/core/known_names.h"
@@ -318,8 +318,9 @@ static int start(const struct request *request, struct destination *destination,
     /* The healthy path asks the socket no more than it must, and takes no lock. */
     bool is_plain =
         !is_unix(request) && !slow_path_may_apply(CALL_CONNECT) && !slow_path_sees_successes();
-    int result = is_plain ? socket_start_connect(fd, NULL, &request->address.inet.any, request->length)
-                          : ANSWER_BY_KERNEL;
+    int result = is_plain
+                     ? socket_start_connect(fd, NULL, &request->address.inet.any, request->length)
+                     : ANSWER_BY_KERNEL;
     if (result == EINPROGRESS && socket_state(fd) == SOCKET_CONNECTED) {
         call_note_plain_success(counts_row_for(&statistics, destination),
                                 destination_key(destination));

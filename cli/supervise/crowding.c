@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-/* Go may need the thread before it can do anything else, so any pause in its calls ends the wait. */
+/* Go may need the thread before it can do anything else, so any pause in its calls ends the wait.
+ */
 #define PAUSE_NS (5 * MILLISECOND)
 #define LONGEST_WAIT_NS (100 * MILLISECOND)
 

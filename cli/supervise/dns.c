@@ -47,8 +47,7 @@ bool dns_read_reply(const unsigned char *bytes, size_t size, struct dns_reply *r
     }
     switch (ns_msg_getflag(message, ns_f_rcode)) {
     case ns_r_noerror:
-        reply->error =
-            reply->answer.count > 0 || ns_msg_getflag(message, ns_f_tc) ? 0 : EAI_NODATA;
+        reply->error = reply->answer.count > 0 || ns_msg_getflag(message, ns_f_tc) ? 0 : EAI_NODATA;
         break;
     case ns_r_nxdomain:
         reply->error = EAI_NONAME;

@@ -21,7 +21,8 @@
 enum {
     LONGEST_MUSL_QUERY = 280,
     /* No libc starts a thread with just these. See crowding.h. */
-    GO_THREAD_FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_SYSVSEM | CLONE_THREAD
+    GO_THREAD_FLAGS =
+        CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_SYSVSEM | CLONE_THREAD
 };
 
 /* The upper half of an int's register may hold anything. */
@@ -50,9 +51,15 @@ static int load_filter(void)
         {SCMP_SYS(connect), 1, {unmarked}},
         {SCMP_SYS(getsockopt), 3, {int_is(1, SOL_SOCKET), int_is(2, SO_ERROR), unmarked}},
         /* As musl's resolver sends, and little else. */
-        {SCMP_SYS(sendto), 3, {query_size, int_is(3, MSG_NOSIGNAL), int_is(5, sizeof(struct sockaddr_in))}},
-        {SCMP_SYS(sendto), 3, {query_size, int_is(3, MSG_NOSIGNAL), int_is(5, sizeof(struct sockaddr_in6))}},
-        {SCMP_SYS(clone), 1, {SCMP_A0(SCMP_CMP_MASKED_EQ, ~(uint32_t)CLONE_SETTLS, GO_THREAD_FLAGS)}},
+        {SCMP_SYS(sendto),
+         3,
+         {query_size, int_is(3, MSG_NOSIGNAL), int_is(5, sizeof(struct sockaddr_in))}},
+        {SCMP_SYS(sendto),
+         3,
+         {query_size, int_is(3, MSG_NOSIGNAL), int_is(5, sizeof(struct sockaddr_in6))}},
+        {SCMP_SYS(clone),
+         1,
+         {SCMP_A0(SCMP_CMP_MASKED_EQ, ~(uint32_t)CLONE_SETTLS, GO_THREAD_FLAGS)}},
         {.call = SCMP_SYS(landlock_restrict_self)}, /* see confinement.h */
     };
     int result = 0;

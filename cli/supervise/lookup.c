@@ -50,7 +50,7 @@ struct lookup {
     int64_t idle_ns; /* when it is done with, if no member comes */
 
     struct {
-        int error;       /* in this attempt; 0 until there is one */
+        int error;        /* in this attempt; 0 until there is one */
         unsigned unheard; /* a bit for each server that we await */
         bool is_settled;
     } questions[MAX_CANDIDATES][DNS_ADDRESS_TYPES];
@@ -383,7 +383,8 @@ static struct lookup *find_under_way(pid_t pid, const struct dns_question *quest
 {
     char name[NAME_SIZE];
     for (int candidate = 0; (size_t)candidate <= resolver.suffix_count; candidate++) {
-        struct lookup *lookup = strip_suffix(question->name, candidate, name) ? find(pid, name) : NULL;
+        struct lookup *lookup =
+            strip_suffix(question->name, candidate, name) ? find(pid, name) : NULL;
         if (!lookup)
             continue;
         bool is_spent = lookup->phase == ENDED && !dns_is_definite(lookup->call.retry.error) &&

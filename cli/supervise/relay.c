@@ -134,7 +134,8 @@ static void deliver(struct query *query, ssize_t size, int error, int64_t now_ns
 
 /*
  * A resolver waits only seconds for a datagram. Told "truncated", it connects by TCP, and that call
- * we can hold for as long as we like. Go's time-out runs on meanwhile, so it needs another try left.
+ * we can hold for as long as we like. Go's time-out runs on meanwhile, so it needs another try
+ * left.
  */
 static int64_t truncation_due_ns(const struct query *query)
 {
@@ -201,9 +202,9 @@ static void watch_server(struct query *query, int64_t now_ns)
 {
     struct lookup *lookup = query->member.lookup;
     ssize_t size = recv(query->upstream, datagram, sizeof datagram, 0);
-    bool is_silent = size < 0 ? errno == EAGAIN
-                              : size < NS_HFIXEDSZ ||
-                                    memcmp(datagram, query->message.bytes, NS_INT16SZ) != 0;
+    bool is_silent =
+        size < 0 ? errno == EAGAIN
+                 : size < NS_HFIXEDSZ || memcmp(datagram, query->message.bytes, NS_INT16SZ) != 0;
     int64_t silence_ns = query->forwarded_ns + LOOKUP_SILENCE_NS;
     if (is_silent) {
         if (lookup && now_ns >= silence_ns)
@@ -348,9 +349,8 @@ static const struct relay *open_relay(bool ipv4)
 
 static bool is_in_use_by_another(const struct channel *old, const struct channel *new)
 {
-    int fd = old && old->socket.identity != new->socket.identity
-                 ? caller_borrow_again(&old->socket)
-                 : -1;
+    int fd = old && old->socket.identity != new->socket.identity ? caller_borrow_again(&old->socket)
+                                                                 : -1;
     return fd >= 0 && close(fd) == 0;
 }
 

@@ -28,7 +28,7 @@ static int listener;
 static struct {
     uint64_t first;
     uint64_t next;
-} *ids;
+} * ids;
 static int64_t loss_forgotten; /* by the stopwatch's clock */
 
 static void note_loss(void)
@@ -115,8 +115,8 @@ bool request_answer(const struct request *request, int answer)
         response.error = -answer;
     bool is_taken = ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
     /* A signal can overtake an answer even after the kernel has taken it. */
-    bool leaves_socket_idle = request->address.inet.any.sa_family == AF_UNIX ||
-                              (answer > 0 && answer != EINPROGRESS);
+    bool leaves_socket_idle =
+        request->address.inet.any.sa_family == AF_UNIX || (answer > 0 && answer != EINPROGRESS);
     if (request->kind == REQUEST_CONNECT && (!is_taken || leaves_socket_idle))
         note_loss();
     return is_taken;

@@ -17,7 +17,8 @@
 /* The caller's socket, or -1 if its call is to go straight through. */
 static int borrow_socket(const struct request *request)
 {
-    int fd = confinement_differs(request->thread) ? -1 : caller_borrow(request->thread, request->fd);
+    int fd =
+        confinement_differs(request->thread) ? -1 : caller_borrow(request->thread, request->fd);
     /* Only while the caller waits are the address and the descriptor known to be its own. */
     if (fd < 0 || request_is_waiting(request))
         return fd;
@@ -68,7 +69,12 @@ void server_drop_departed(void)
 /* The listener is not in the epoll set, which would hide that its caller is about to sleep. */
 void server_run_until_readable(int fd)
 {
-    enum { LISTENER, TASKS, END, COUNT };
+    enum {
+        LISTENER,
+        TASKS,
+        END,
+        COUNT
+    };
     struct pollfd watched[COUNT] = {
         {request_listener(), POLLIN, 0}, {loop_descriptor(), POLLIN, 0}, {fd, POLLIN, 0}};
     while (!watched[END].revents) {

@@ -36,7 +36,8 @@ struct ending {
     int stays_behind;
 };
 
-/* A held handshake or a DNS query costs a descriptor. The command has started, and keeps its own limit. */
+/* A held handshake or a DNS query costs a descriptor. The command has started, and keeps its own
+ * limit. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;

@@ -1,12 +1,10 @@
 /* retryshim run --supervise. tests/programs puts real static and Go clients through it too. */
-#include "tests/cli/shell.h"
+#include "tests/cli/supervised.h"
 
 #include <seccomp.h>
 
-#define SUPERVISED                                                                                 \
-    AS_ORDINARY_USER "retryshim run --supervise --stats off --log-level off --report " REPORT_FILE \
-                     " "
-#define STATIC_KNOCK "busybox nc " LOOPBACK " 7000 -e true"
+/* Python as a static program would be. */
+#define WITHOUT_LIBRARY "env -u LD_PRELOAD " CONNECTS
 
 static struct server *start_after_refusals(int count)
 {
@@ -71,14 +69,14 @@ SANDBOXED_TEST(stopped_program_goes_on_with_its_call)
 SANDBOXED_TEST(options_survive)
 {
     start_after_refusals(3);
-    EXPECT_QUIET(SUPERVISED CONNECTS "options", GREETING "\n");
+    EXPECT_QUIET(SUPERVISED WITHOUT_LIBRARY "options", GREETING "\n");
     EXPECT_ROW("connect", DESTINATION, "attempts=4 recovered=1");
 }
 
 SANDBOXED_TEST(socket_that_failed_before_gets_a_full_segment_size)
 {
     start_after_refusals(2);
-    EXPECT_QUIET(SUPERVISED "--rules 'to=:7001 attempts=2' " CONNECTS "reused",
+    EXPECT_QUIET(SUPERVISED "--rules 'to=:7001 attempts=2' " WITHOUT_LIBRARY "reused",
                  "ECONNREFUSED True\n");
 }
 
@@ -114,12 +112,10 @@ SANDBOXED_TEST(faults_strike_and_never_reach_the_server)
     EXPECT_EQ(kernel_count("Tcp", "PassiveOpens"), 1);
 }
 
-SANDBOXED_TEST(ipv6_loopback_is_retried_only_by_rule)
+SANDBOXED_TEST(ipv6_loopback_is_retried)
 {
-    EXPECT_QUIET(SUPERVISED CONNECTS "ipv6", "ECONNREFUSED\n");
-    EXPECT_ROW("connect", "[::1]:7000", "attempts=1");
-    EXPECT_QUIET(SUPERVISED "--rules 'to=::1 attempts=3' " CONNECTS "ipv6", "ECONNREFUSED\n");
-    EXPECT_ROW("connect", "[::1]:7000", "attempts=4");
+    EXPECT_QUIET(SUPERVISED "--attempts 3 " WITHOUT_LIBRARY "ipv6", "ECONNREFUSED\n");
+    EXPECT_ROW("connect", "[::1]:7000", "attempts=3");
 }
 
 SANDBOXED_TEST(other_connects_get_the_kernels_own_answer)
@@ -127,27 +123,28 @@ SANDBOXED_TEST(other_connects_get_the_kernels_own_answer)
     const char *ways[] = {"nonblocking", "mistakes", "datagram", "own_descriptors", "fast_open"};
     start_server((struct server_plan){0});
     for (int i = 0; i < COUNT_OF(ways); i++)
-        EXPECT_QUIET(text(SUPERVISED CONNECTS "%s", ways[i]),
-                     output_of(text(CONNECTS "%s", ways[i])));
-    EXPECT_CONTAINS(output_of(SUPERVISED CONNECTS "unix missing"), "ENOENT");
+        EXPECT_QUIET(text(SUPERVISED WITHOUT_LIBRARY "%s", ways[i]),
+                     output_of(text(WITHOUT_LIBRARY "%s", ways[i])));
+    EXPECT_CONTAINS(output_of(SUPERVISED WITHOUT_LIBRARY "unix missing"), "ENOENT");
     EXPECT_ROW("connect", NULL, "calls=2 succeeded=2");
 }
 
 SANDBOXED_TEST(silent_handshake_is_handed_back)
 {
     silence(PORT);
-    EXPECT_QUIET(SUPERVISED CONNECTS "send_timeout", "EINPROGRESS\n");
-    EXPECT_QUIET(SUPERVISED "--deadline 100ms " CONNECTS "nonblocking", "EINPROGRESS\n");
+    EXPECT_QUIET(SUPERVISED WITHOUT_LIBRARY "send_timeout", "EINPROGRESS\n");
+    EXPECT_QUIET(SUPERVISED "--deadline 100ms " WITHOUT_LIBRARY "nonblocking", "EINPROGRESS\n");
     EXPECT_ROW("connect", DESTINATION, "calls=2 abandoned=2");
 }
 
 SANDBOXED_TEST(named_unix_path_is_awaited_and_the_server_sees_the_program)
 {
     const char *client = SUPERVISED
-        "--rules to=unix:db --log-level info --log log sh -c 'cd sub; exec " CONNECTS "unix db'";
+        "--rules to=unix:db --log-level info --log log sh -c 'cd sub; exec " WITHOUT_LIBRARY
+        "unix db'";
     struct process run = start(text("mkdir sub; %s", client));
     AWAIT(strstr(read_file("log"), "ENOENT"));
-    const char *peers = output_of(CONNECTS "unix_server sub/db");
+    const char *peers = output_of(WITHOUT_LIBRARY "unix_server sub/db");
     EXPECT_TEXT(finish_command(run).out, text("connected %s", peers));
     EXPECT_CONTAINS(output_of(text("export RETRY_ATTEMPTS=2; %s", client)), "ECONNREFUSED");
     EXPECT_ROW("connect", "unix:db", "recovered=1 failed=1");
@@ -155,15 +152,16 @@ SANDBOXED_TEST(named_unix_path_is_awaited_and_the_server_sees_the_program)
 
 SANDBOXED_TEST(unix_path_in_another_namespace_goes_straight_through)
 {
-    EXPECT_CONTAINS(output_of(SUPERVISED "--rules to=unix:db unshare -rm " CONNECTS "unix db"),
-                    "ENOENT");
+    EXPECT_CONTAINS(
+        output_of(SUPERVISED "--rules to=unix:db unshare -rm " WITHOUT_LIBRARY "unix db"),
+        "ENOENT");
     EXPECT_EQ(report_rows("connect", NULL), 0);
 }
 
 SANDBOXED_TEST(connect_stays_in_the_programs_network)
 {
     struct server *server = start_server((struct server_plan){0});
-    EXPECT_QUIET(SUPERVISED "--attempts 2 unshare -rn " CONNECTS "plain", "ENETUNREACH\n");
+    EXPECT_QUIET(SUPERVISED "--attempts 2 unshare -rn " WITHOUT_LIBRARY "plain", "ENETUNREACH\n");
     EXPECT_EQ(server->accepts, 0);
 }
 
@@ -171,17 +169,25 @@ SANDBOXED_TEST(connect_stays_in_the_programs_network)
 SANDBOXED_TEST(landlock_still_binds_and_others_are_still_retried)
 {
     start_server((struct server_plan){0});
-    EXPECT_QUIET(SUPERVISED "--chaos 'fail=ECONNREFUSED first=1' sh -c '" CONNECTS
+    EXPECT_QUIET(SUPERVISED "--chaos 'fail=ECONNREFUSED first=1' sh -c '" WITHOUT_LIBRARY
                             "landlocked; " STATIC_KNOCK "'",
-                 output_of(CONNECTS "landlocked"));
+                 output_of(WITHOUT_LIBRARY "landlocked"));
     EXPECT_ROW("connect", DESTINATION, "calls=1 recovered=1");
 }
 
 SANDBOXED_TEST(interrupted_call_is_never_taken_for_connected)
 {
-    const char *outcome = output_of(SUPERVISED "--deadline 1h " CONNECTS "interrupted");
+    const char *outcome = output_of(SUPERVISED "--deadline 1h " WITHOUT_LIBRARY "interrupted");
     EXPECT(strcmp(outcome, "ECONNREFUSED\n") == 0 || strcmp(outcome, "ETIMEDOUT\n") == 0);
     EXPECT_ROW("connect", DESTINATION, "calls=1 abandoned=1");
+}
+
+SANDBOXED_TEST(call_that_is_interrupted_unseen_is_never_taken_for_connected)
+{
+    start_acceptor("", LOOPBACK);
+    const char *out = output_of(SUPERVISED "interrupted");
+    EXPECT(figure(out, "ok") > 0 && figure(out, "interrupted") > 0);
+    EXPECT_EQ(figure(out, "false success"), 0);
 }
 
 SANDBOXED_TEST(target_that_dies_is_dropped)
@@ -228,11 +234,10 @@ SANDBOXED_TEST(command_is_still_served_after_run_is_killed)
     expect_later_knock_is_retried();
 }
 
-static void forbid(const char *system_call)
+static void forbid(const char *system_call, uint32_t action)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    MUST(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), seccomp_syscall_resolve_name(system_call),
-                          0));
+    MUST(seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(system_call), 0));
     MUST(seccomp_load(filter));
     seccomp_release(filter);
 }
@@ -240,11 +245,22 @@ static void forbid(const char *system_call)
 /* Filters add up, so these go from the last that the supervisor tries to the first. */
 SANDBOXED_TEST(what_a_container_forbids_is_named_before_the_command_starts)
 {
-    const char *calls[] = {"process_vm_readv", "kcmp", "pidfd_getfd", "pidfd_open", "seccomp"};
+    const char *calls[] = {"process_vm_writev", "process_vm_readv", "kcmp",
+                           "pidfd_getfd",       "pidfd_open",       "seccomp"};
     EXPECT_REFUSAL(SUPERVISED "retryshim run --supervise touch ran", 125, "supervisor already");
     for (int i = 0; i < COUNT_OF(calls); i++) {
-        forbid(calls[i]);
+        forbid(calls[i], SCMP_ACT_ERRNO(EPERM));
         EXPECT_REFUSAL(SUPERVISED "touch ran", 125, calls[i]);
     }
+    EXPECT(!file_exists("ran"));
+}
+
+/* As systemd's SystemCallFilter=@system-service does. */
+SANDBOXED_TEST(call_that_a_filter_would_kill_for_is_named)
+{
+    forbid("pidfd_getfd", SCMP_ACT_KILL_PROCESS);
+    EXPECT_REFUSAL(SUPERVISED "touch ran", 125, "SystemCallFilter=pidfd_getfd");
+    forbid("seccomp", SCMP_ACT_KILL_PROCESS);
+    EXPECT_REFUSAL(SUPERVISED "touch ran", 125, "forbids seccomp");
     EXPECT(!file_exists("ran"));
 }
