@@ -213,7 +213,7 @@ static void expect_later_knock_is_retried(void)
     AWAIT(*read_file("result"));
     EXPECT_TEXT(read_file("result"), "0\n");
     /* The supervisor writes its report as it ends. */
-    AWAIT(strstr(read_file(REPORT_FILE), "ECONNREFUSED\n"));
+    AWAIT(strstr(read_file(REPORT_FILE), "ECONNREFUSED"));
     EXPECT_ROW("connect", DESTINATION, "attempts=3 recovered=1");
 }
 

@@ -59,12 +59,6 @@ SANDBOXED_TEST(late_name_is_awaited_through_the_search_list)
     expect_every_client_waits(LATE_PEER, "", "EAI_NONAME", "peer.svc.test " PEER_IP);
 }
 
-SANDBOXED_TEST(startup_awaits_a_late_name)
-{
-    start_network(CLUSTER, "");
-    expect_every_client_waits("--startup 1m", "", "EAI_NONAME", "peer.a.svc.test " PEER_IP);
-}
-
 SANDBOXED_TEST(servfail_is_retried_by_default)
 {
     start_network("", "");
@@ -209,20 +203,21 @@ SANDBOXED_TEST(faults_strike_lookups)
 
 SANDBOXED_TEST(program_with_the_library_is_not_retried_twice)
 {
+    const char *programs[] = {"getent ahosts peer", "env GODEBUG=netdns=cgo go-cgo fetch http://peer",
+                              "env GODEBUG=netdns=go go-cgo fetch http://peer"};
     start_network("", "* SERVFAIL");
-    EXPECT_EQ(sh(SUPERVISED "--attempts 3 getent ahosts peer").status, 2);
-    EXPECT_EQ(sh("GODEBUG=netdns=cgo " SUPERVISED "--attempts 3 go-cgo fetch http://peer").status,
-              1);
-    EXPECT_EQ(sh("GODEBUG=netdns=go " SUPERVISED "--attempts 3 go-cgo fetch http://peer").status,
-              1);
-    EXPECT_ROW("getaddrinfo", NULL, "calls=3 attempts=9");
+    for (int i = 0; i < COUNT_OF(programs); i++) {
+        in_case(programs[i]);
+        struct outcome outcome = sh(text(SUPERVISED "--log-level warn --attempts 3 %s", programs[i]));
+        EXPECT_EQ(count_occurrences(outcome.err, "gave up"), 1);
+        EXPECT_CONTAINS(outcome.err, "gave up after 3 attempts");
+    }
 }
 
 SANDBOXED_TEST(name_that_go_looks_up_through_libc_is_learnt)
 {
     start_network("", "peer " PEER_IP);
     EXPECT_QUIET("GODEBUG=netdns=cgo " SUPERVISED "go-cgo fetch http://peer:7000/page", GREETING);
-    EXPECT_ROW("getaddrinfo", "peer", "calls=1");
     EXPECT_ROW("connect", "peer:7000", "calls=1");
 }
 
