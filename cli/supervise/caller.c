@@ -17,6 +17,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* For older headers. Since Linux 5.1, new calls are numbered alike on every machine. */
+#ifndef SYS_pidfd_getfd
+#define SYS_pidfd_getfd (SYS_pidfd_open + 4)
+#endif
+
 enum {
     REMEMBERED_THREADS = 1024,
     REMEMBERED_PROCESSES = 128,

@@ -15,8 +15,14 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* For older headers. Since Linux 5.1, new calls are numbered alike on every machine. */
+#ifndef SYS_landlock_restrict_self
+#define SYS_landlock_restrict_self (SYS_pidfd_open + 12)
+#endif
 
 enum {
     LONGEST_MUSL_QUERY = 280,
@@ -60,7 +66,7 @@ static int load_filter(void)
         {SCMP_SYS(clone),
          1,
          {SCMP_A0(SCMP_CMP_MASKED_EQ, ~(uint32_t)CLONE_SETTLS, GO_THREAD_FLAGS)}},
-        {.call = SCMP_SYS(landlock_restrict_self)}, /* see confinement.h */
+        {.call = SYS_landlock_restrict_self}, /* see confinement.h */
     };
     int result = 0;
     for (size_t i = 0; result == 0 && i < sizeof stopped / sizeof stopped[0]; i++)
