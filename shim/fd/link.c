@@ -16,7 +16,6 @@
 #include "shim/os/kernel.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
@@ -275,7 +274,7 @@ static void leave_black_hole(struct link *link, int fd)
         socket_identity(fd) != link->identity)
         return;
     link_follow_outages(link, fd, faults_now_ns());
-    if (link->is_black_hole && ioctl(fd, SIOCOUTQ, &unsent) == 0 && unsent > 0)
+    if (link->is_black_hole && ioctl(fd, TIOCOUTQ, &unsent) == 0 && unsent > 0)
         link_cut(link, fd, ECONNRESET);
     set_black_hole(link, fd, false);
 }

@@ -144,7 +144,7 @@ SCENARIO(every_receive_is_late_once_for_each_answer, CHAOS("to=:7000 call=recv l
 
 static void *read_one(void *fd)
 {
-    EXPECT_EQ(take(*(int *)fd), 1);
+    EXPECT_EQ(recv(*(int *)fd, &(char){0}, 1, 0), 1);
     return NULL;
 }
 
@@ -481,8 +481,9 @@ static void *take_down(void *unused)
 SCENARIO(down_wakes_a_blocked_receive, FOLLOWED)
 {
     int fd = connect_ends();
-    start_thread(take_down, NULL);
+    pthread_t other = start_thread(take_down, NULL);
     EXPECT_ERRNO(take(fd), ECONNRESET);
+    join_thread(other);
 }
 
 SCENARIO(down_wakes_every_endless_wait, "RETRY_ATTEMPTS=1 RETRY_CONFIG=rules RETRY_RELOAD=150ms")

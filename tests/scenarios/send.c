@@ -217,3 +217,24 @@ SCENARIO(refusal_of_an_earlier_datagram_reaches_the_program, PATIENT)
     EXPECT_EQ(poll_one(fd, 0, PATIENCE_MS), POLLERR);
     EXPECT_ERRNO(send(fd, "x", 1, 0), ECONNREFUSED);
 }
+
+/* Its new holder would take the next retry for an outcome. */
+SCENARIO(socket_that_is_passed_on_gets_its_error, "RETRY_DEADLINE=1m")
+{
+    int pair[2];
+    MUST(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair));
+    int fd = begin_connect(LOOPBACK, PORT);
+    expect_connecting(fd);
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof fd)];
+    } control = {
+        {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof control};
+    MUST(sendmsg(pair[0], &message, 0));
+    MUST(recvmsg(pair[1], &message, 0));
+    int received;
+    memcpy(&received, CMSG_DATA(&control.header), sizeof received);
+    EXPECT_EQ(await_outcome(received), ECONNREFUSED);
+}
