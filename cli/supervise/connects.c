@@ -316,8 +316,8 @@ static int start(const struct request *request, struct destination *destination,
     }
 
     /* The healthy path asks the socket no more than it must, and takes no lock. */
-    bool is_plain =
-        !is_unix(request) && !slow_path_may_apply(CALL_CONNECT) && !slow_path_sees_successes();
+    bool is_plain = !is_unix(request) && !slow_path_may_apply(CALL_CONNECT) &&
+                    !(slow_path_reasons & (SLOW_PATH_OBSERVED | SLOW_PATH_READINESS));
     int result = is_plain
                      ? socket_start_connect(fd, NULL, &request->address.inet.any, request->length)
                      : ANSWER_BY_KERNEL;

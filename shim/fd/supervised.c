@@ -1,9 +1,10 @@
 #include "shim/fd/supervised.h"
 
+#include "shim/fd/loader.h"
 #include "shim/fd/real.h"
 #include "shim/os/kernel.h"
 
-#include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 
@@ -28,17 +29,21 @@ static int marked_getsockopt(int fd, int level, int name, void *value, socklen_t
 }
 
 /* Nobody wraps tcdrain, and it is where connect is: before glibc 2.34, that can be libpthread. */
-static bool next_connect_is_libcs(void)
+static int holds_connect_and_tcdrain(struct dl_phdr_info *library, size_t size, void *in_libc)
 {
-    Dl_info next;
-    Dl_info libc;
-    return dladdr(real_symbol(REAL_connect), &next) && dladdr(dlsym(RTLD_NEXT, "tcdrain"), &libc) &&
-           next.dli_fbase == libc.dli_fbase;
+    (void)size;
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        uintptr_t start = library->dlpi_addr + segment->p_vaddr;
+        if ((uintptr_t)REAL(connect) - start < segment->p_memsz)
+            return (uintptr_t)in_libc - start < segment->p_memsz;
+    }
+    return 0;
 }
 
 bool supervised_mark_calls(void)
 {
-    if (!next_connect_is_libcs())
+    if (!dl_iterate_phdr(holds_connect_and_tcdrain, loader_find_next("tcdrain")))
         return false;
     next_getsockopt = REAL(getsockopt);
     real_symbols[REAL_connect] = (void *)marked_connect;
