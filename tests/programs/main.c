@@ -2,6 +2,7 @@
  * Puts each real program through the same few situations. CK_RUN_SUITE selects a program, and
  * CK_RUN_CASE a situation.
  */
+#include "tests/programs/outages.h"
 #include "tests/programs/programs.h"
 #include "tests/support/check/suite.h"
 #include "tests/support/clock.h"
@@ -9,6 +10,7 @@
 #include "tests/support/process.h"
 #include "tests/support/report.h"
 #include "tests/support/sockets.h"
+#include "tests/support/leave_out.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -105,6 +107,46 @@ static void healthy_server_by_name(int index)
     EXPECT_NO_RETRY();
 }
 
+/* The third packet is past the reach of a bare client, which a dropped first one is not. */
+static void outlast(int index, const struct outage *outage)
+{
+    const struct program *program = prepare(index, outage->address);
+    start_service(program->service);
+    begin_outage(outage);
+    count_attempts(PORT);
+    struct process client = start_with_retries(program, "RETRY_DEADLINE=30s");
+    AWAIT(attempts_seen(PORT) >= 1);
+    AWAIT(attempts_seen(PORT) >= 3);
+    end_outage(outage);
+    expect_answer(finish_command(client));
+    EXPECT_ROW("connect", NULL, outage == &dropped_packets ? "failed=0" : "recovered=1 failed=0");
+}
+
+static void icmp_reject(int index)
+{
+    outlast(index, &rejecting_router);
+}
+
+static void no_route(int index)
+{
+    outlast(index, &router_without_route);
+}
+
+static void failed_arp(int index)
+{
+    outlast(index, &missing_neighbour);
+}
+
+static void black_hole(int index)
+{
+    outlast(index, &dropped_packets);
+}
+
+static void late_nat_rule(int index)
+{
+    outlast(index, &missing_nat_rule);
+}
+
 static void no_server(int index)
 {
     const struct program *program = prepare(index, LOOPBACK);
@@ -118,6 +160,24 @@ static void no_server(int index)
     EXPECT(report_sum("connect", NULL, "attempts") > report_sum("connect", NULL, "calls"));
 }
 
+/* gVisor refuses to disconnect a socket, so there can be no retry, and must be no other error. */
+static void no_server_under_gvisor(int index)
+{
+    const struct program *program = prepare(index, LOOPBACK);
+    leave_out_if(program->launcher, "gVisor has no seccomp notification to supervise with");
+    write_file("line", program->command);
+    const char *line = "runsc --rootless --network=none --ignore-cgroups --root=runsc do sh line";
+    setenv("RUN", "env", 1);
+    struct outcome bare = run_command(line);
+    EXPECT(bare.status != 0 && *bare.err);
+    setenv("RUN",
+           text("env RETRY_LOG_LEVEL=off RETRY_STATS=off LD_PRELOAD=%s/libretryshim.so",
+                test_parameter("TEST_BUILD")),
+           1);
+    expect_same_ending(run_command(line), bare);
+    EXPECT(strcasestr(bare.err, "refused") || strcasestr(bare.err, "connect"));
+}
+
 int main(void)
 {
     const struct test situations[] = {
@@ -125,6 +185,12 @@ int main(void)
         {.name = "late_server_by_name", .run = late_server_by_name},
         {.name = "healthy_server_by_name", .run = healthy_server_by_name},
         {.name = "no_server", .run = no_server},
+        {.name = "no_server_under_gvisor", .run = no_server_under_gvisor},
+        {.name = "icmp_reject", .run = icmp_reject},
+        {.name = "no_route", .run = no_route},
+        {.name = "failed_arp", .run = failed_arp},
+        {.name = "black_hole", .run = black_hole},
+        {.name = "late_nat_rule", .run = late_nat_rule},
     };
     for (int index = 0; index < program_count; index++) {
         for (int i = 0; i < COUNT_OF(situations); i++) {

@@ -139,3 +139,15 @@ SCENARIO(user_namespace_can_be_entered_after_retries, EVERY_CALL_FAILS_ONCE)
     begin_connect(LOOPBACK, OTHER_PORT);
     MUST(unshare(CLONE_NEWUSER));
 }
+
+SCENARIO(vfork_child_that_closes_a_first_attempt_leaves_the_retries, "")
+{
+    require_parking();
+    treat_first(1, PORT, "drop");
+    int fd = begin_connect(LOOPBACK, PORT);
+    int epoll = epoll_watching(fd, EPOLLOUT | EPOLLET);
+    expect_child_succeeds(vfork_to_close(fd, NULL));
+    start_late_server(100);
+    EXPECT_EQ(next_events(epoll, PATIENCE_MS), EPOLLOUT);
+    expect_greeting(fd);
+}

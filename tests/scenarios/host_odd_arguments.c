@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <netdb.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/uio.h>
 #include <sys/un.h>
@@ -208,4 +209,18 @@ SCENARIO(odd_arguments_get_the_same_answers_under_rules_and_faults,
 AFTERWARDS(odd_arguments_get_the_same_answers_under_rules_and_faults)
 {
     expect_same_without_library();
+}
+
+SCENARIO(bad_address_pointer_gets_efault_on_every_path, "RETRY_ATTEMPT_TIMEOUT=1s")
+{
+    leave_out_if(UNDER_SANITIZER, "the checker reads the address itself");
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = shared_memory(2 * page);
+    MUST(mprotect(pages + page, page, PROT_NONE));
+    const size_t offsets[] = {page, page - 4};
+    int fds[] = {socket_for(LOOPBACK, SOCK_STREAM), begin_connect(LOOPBACK, PORT)};
+    for (int i = 0; i < COUNT_OF(fds) * COUNT_OF(offsets); i++)
+        EXPECT_ERRNO(connect(fds[i / 2], (struct sockaddr *)(pages + offsets[i % 2]),
+                             sizeof(struct sockaddr_in)),
+                     EFAULT);
 }
