@@ -1,6 +1,7 @@
 #include "policy/names.h"
 
 #include "policy/base/hash.h"
+#include "policy/base/number.h"
 
 #include <string.h>
 
@@ -21,11 +22,11 @@ struct entry {
     const char *name;
     uint64_t name_hash;
     uint64_t address_hash;
-    uint64_t later_hash;
+    uint64_t answer_hash;
     uint32_t port;
     uint32_t stamp;
-    const struct address *later;
-    size_t later_count;
+    const struct answer *answer;
+    size_t position;
 };
 
 bool answer_has(const struct answer *answer, const struct address *address)
@@ -71,14 +72,19 @@ static void write_entry(struct name_tag *tag, _Atomic uint32_t *words, const str
     uint32_t version = PEEK(tag->version);
     if (version % 2 || !atomic_compare_exchange_strong(&tag->version, &version, version + 1))
         return;
-    union record_words copy = {.record.later.count = (uint32_t)entry->later_count};
-    memcpy(copy.record.later.each, entry->later, entry->later_count * sizeof *entry->later);
+    const struct answer *answer = entry->answer;
+    union record_words copy = {.words = {0}};
+    struct other_addresses *others = &copy.record.others;
+    others->count = (uint16_t)smaller((int64_t)answer->count - 1, MAX_OTHER_ADDRESSES);
+    others->has_more = answer->count - 1 - entry->position > MAX_OTHER_ADDRESSES;
+    for (size_t i = 0; i < others->count; i++)
+        others->each[i] = answer->addresses[(entry->position + 1 + i) % answer->count];
     span_copy(span_of(entry->name), copy.record.name, sizeof copy.record.name);
     for (size_t i = 0; i < sizeof copy.words / sizeof copy.words[0]; i++)
         POKE(words[i], copy.words[i]);
     POKE(tag->address_hash, entry->address_hash);
     POKE(tag->name_hash, entry->name_hash);
-    POKE(tag->later_hash, entry->later_hash);
+    POKE(tag->answer_hash, entry->answer_hash);
     POKE(tag->port, entry->port);
     POKE(tag->version, version + 2);
 }
@@ -88,7 +94,7 @@ static void remember_entry(struct names *names, const struct entry *entry)
     size_t set = entry->address_hash % NAME_SETS;
     int way = way_to_write(names->tags[set], entry);
     struct name_tag *tag = &names->tags[set][way];
-    if (!describes(tag, entry) || PEEK(tag->later_hash) != entry->later_hash)
+    if (!describes(tag, entry) || PEEK(tag->answer_hash) != entry->answer_hash)
         write_entry(tag, names->records[set][way], entry);
     POKE(tag->stamp, entry->stamp);
 }
@@ -99,14 +105,14 @@ uint64_t names_remember(struct names *names, const char *name, const struct answ
         .name = name,
         .name_hash = hash_span(span_of(name)),
         .port = answer->port,
+        .answer = answer,
         .stamp = atomic_fetch_add_explicit(&names->lookups, 1, memory_order_relaxed) + 1,
     };
-    for (size_t i = answer->count; i-- > 0;) {
-        entry.address_hash = address_hash(&answer->addresses[i]);
-        entry.later = &answer->addresses[i + 1];
+    for (size_t i = 0; answer->count > 1 && i < answer->count; i++)
+        entry.answer_hash = hash_mix(entry.answer_hash, address_hash(&answer->addresses[i]));
+    for (; entry.position < answer->count; entry.position++) {
+        entry.address_hash = address_hash(&answer->addresses[entry.position]);
         remember_entry(names, &entry);
-        entry.later_hash = hash_mix(entry.later_hash, entry.address_hash);
-        entry.later_count += entry.later_count < MAX_LATER_ADDRESSES;
     }
     return entry.name_hash;
 }
@@ -141,22 +147,33 @@ static void read_record(_Atomic uint32_t *words, size_t first_word, union record
     }
 }
 
+static bool read_entry(struct names *names, uint64_t hash, int way, size_t first_word,
+                       union record_words *copy)
+{
+    struct name_tag *tag = &names->tags[hash % NAME_SETS][way];
+    uint32_t version = PEEK(tag->version);
+    read_record(names->records[hash % NAME_SETS][way], first_word, copy);
+    return version % 2 == 0 && PEEK(tag->address_hash) == hash && PEEK(tag->version) == version;
+}
+
 bool names_recall(struct names *names, uint64_t preferred_name_hash,
-                  struct destination *destination, struct later_addresses *later)
+                  struct destination *destination)
 {
     uint64_t hash = address_hash(&destination->address);
-    size_t set = hash % NAME_SETS;
-    int way = best_way(names->tags[set], hash, destination->port, preferred_name_hash);
-    if (way < 0)
-        return false;
-    struct name_tag *tag = &names->tags[set][way];
+    int way = best_way(names->tags[hash % NAME_SETS], hash, destination->port, preferred_name_hash);
     union record_words copy;
-    uint32_t version = PEEK(tag->version);
-    read_record(names->records[set][way], later ? 0 : NAME_WORD, &copy);
-    if (version % 2 || PEEK(tag->address_hash) != hash || PEEK(tag->version) != version)
-        return false;
-    span_copy(span_of(copy.record.name), destination->name, sizeof destination->name);
-    if (later)
-        *later = copy.record.later;
-    return true;
+    return way >= 0 && read_entry(names, hash, way, NAME_WORD, &copy) &&
+           span_copy(span_of(copy.record.name), destination->name, sizeof destination->name);
+}
+
+void names_recall_others(struct names *names, const struct destination *destination,
+                         struct other_addresses *others)
+{
+    uint64_t hash = address_hash(&destination->address);
+    int way = best_way(names->tags[hash % NAME_SETS], hash, destination->port,
+                       hash_span(span_of(destination->name)));
+    union record_words copy;
+    bool is_known = way >= 0 && read_entry(names, hash, way, 0, &copy) &&
+                    strcmp(copy.record.name, destination->name) == 0;
+    *others = is_known ? copy.record.others : (struct other_addresses){0};
 }

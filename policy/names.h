@@ -1,5 +1,5 @@
 /*
- * Remembers which name each address was looked up under, and what followed it in the answer.
+ * Remembers which name each address was looked up under, and what else was in the answer.
  * Lookups and connects of any thread use it without a lock; a clash only costs a memory.
  */
 #pragma once
@@ -11,7 +11,7 @@
 enum {
     NAME_SETS = 512,
     NAME_WAYS = 8,
-    MAX_LATER_ADDRESSES = 4,
+    MAX_OTHER_ADDRESSES = 7,
     MAX_ANSWER_ADDRESSES = 64
 };
 
@@ -21,13 +21,15 @@ struct answer {
     struct address addresses[MAX_ANSWER_ADDRESSES];
 };
 
-struct later_addresses {
-    uint32_t count;
-    struct address each[MAX_LATER_ADDRESSES];
+/* Those that follow one address in an answer, and then those before it, as far as there is room. */
+struct other_addresses {
+    uint16_t count;
+    bool has_more; /* that follow it */
+    struct address each[MAX_OTHER_ADDRESSES];
 };
 
 struct name_record {
-    struct later_addresses later;
+    struct other_addresses others;
     char name[NAME_SIZE];
 };
 
@@ -37,7 +39,7 @@ struct name_tag {
     _Atomic uint32_t port;
     _Atomic uint64_t address_hash;
     _Atomic uint64_t name_hash;
-    _Atomic uint64_t later_hash;
+    _Atomic uint64_t answer_hash;
 };
 
 /* Starts as all zero. */
@@ -56,7 +58,11 @@ uint64_t names_remember(struct names *names, const char *name, const struct answ
 
 /*
  * Gives `destination` the name of its address, if one is known. Of several it prefers one looked
- * up for this port or for none, then `preferred_name_hash`, then the latest. `later` may be NULL.
+ * up for this port or for none, then `preferred_name_hash`, then the latest.
  */
 bool names_recall(struct names *names, uint64_t preferred_name_hash,
-                  struct destination *destination, struct later_addresses *later);
+                  struct destination *destination);
+
+/* The other addresses of the destination's name. There are none if that has been forgotten. */
+void names_recall_others(struct names *names, const struct destination *destination,
+                         struct other_addresses *others);

@@ -1,6 +1,8 @@
 /* Why a failed attempt was not followed by another. */
 #pragma once
 
+#include <stdbool.h>
+
 /* State files store these numbers: add new ones at the end. */
 enum reason {
     REASON_NONE,
@@ -16,7 +18,7 @@ enum reason {
     REASON_HOOK,
     REASON_CANNOT_PARK,
     REASON_UNSEEN_WAIT,
-    REASON_LOOPBACK_IPV6,
+    REASON_LOOPBACK_IPV6, /* only in state files */
     REASON_UNNAMED_PATH,
     REASON_OWN_NAME,
     REASON_OWN_TIMEOUT,
@@ -34,3 +36,6 @@ enum reason {
 
 /* A clause that follows "not retried: " or "gave up: ". */
 const char *reason_text(enum reason reason);
+
+/* Whether the program got its error so that it could go elsewhere. */
+bool reason_is_stand_in(enum reason reason);

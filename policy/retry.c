@@ -82,22 +82,16 @@ enum reason destination_exemption(const struct destination *destination,
                                   const struct circumstances *circumstances,
                                   const struct policy *policy, enum match match)
 {
+    (void)policy;
     if (destination->is_unix && destination->kind == CALL_CONNECT && match < MATCH_NAMED)
         return REASON_UNNAMED_PATH;
     /* telnet, OpenLDAP and Erlang look it up as they start, and carry on without an answer. */
     if (circumstances->is_own_name && match < MATCH_NAMED)
         return REASON_OWN_NAME;
-    if (!destination->has_address || match == MATCH_ADDRESS)
-        return REASON_NONE;
-    if (match < MATCH_NAMED && address_is_link_local(&destination->address))
+    if (match < MATCH_NAMED && destination->has_address &&
+        address_is_link_local(&destination->address))
         return REASON_LINK_LOCAL;
-    if (policy->addresses == ADDRESSES_EACH)
-        return REASON_NONE;
-    if (match < MATCH_NAMED && circumstances->lookups_unseen &&
-        IN6_IS_ADDR_LOOPBACK(&destination->address.in6))
-        return REASON_LOOPBACK_IPV6;
-    /* A rule for the name does not lift this: `to=db deadline=2m` must not stall a failover. */
-    return circumstances->has_next_address ? REASON_NEXT_ADDRESS : REASON_NONE;
+    return REASON_NONE;
 }
 
 bool means_no_ipv6(const struct destination *destination, enum match match, int error)
@@ -112,13 +106,19 @@ int64_t retry_deadline_ns(const struct retry *retry)
     return capped_sum(retry->started_ns, retry->policy.deadline_ns);
 }
 
+void retry_limit(struct retry *retry, int64_t limit_ns)
+{
+    if (limit_ns < retry_deadline_ns(retry))
+        retry->policy.deadline_ns = larger(limit_ns - retry->started_ns, 0);
+}
+
 static enum reason budget_limit(const struct retry *retry, int64_t attempts, int64_t now_ns)
 {
     if (attempts >= retry->policy.attempts)
         return attempts == 1 ? REASON_RETRIES_OFF : REASON_ATTEMPTS;
-    /* One lost datagram can make a lookup outlast the whole deadline. */
-    bool owed_a_retry = retry->destination.kind == CALL_GETADDRINFO && attempts == 1 &&
-                        retry->policy.deadline_ns > 0;
+    /* One lost datagram can make a lookup straddle the deadline, and miss the resolver's return. */
+    bool owed_a_retry = retry->destination.kind == CALL_GETADDRINFO &&
+                        larger(retry->due_ns, retry->started_ns) < retry_deadline_ns(retry);
     return now_ns >= retry_deadline_ns(retry) && !owed_a_retry ? REASON_DEADLINE : REASON_NONE;
 }
 
@@ -134,12 +134,15 @@ static enum reason binding_limit(const struct retry *retry, int64_t now_ns)
     return budget_limit(retry, retry->attempts, now_ns);
 }
 
-/* A lookup reports an errno as EAI_SYSTEM, so listing that lists them all. */
 bool retry_is_listed(const struct retry *retry, int error)
 {
     const struct error_set *listed = &retry->policy.on.added;
     if (error == 0)
         return false;
+    /* Resolvers disagree on whether a name that is not up yet is missing or has no address. */
+    if (error == EAI_NODATA && error_set_has(listed, EAI_NONAME))
+        return true;
+    /* A lookup reports an errno as EAI_SYSTEM, so listing that lists them all. */
     return error_set_has(listed, error) || (retry->destination.kind == CALL_GETADDRINFO &&
                                             error > 0 && error_set_has(listed, EAI_SYSTEM));
 }

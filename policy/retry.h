@@ -25,10 +25,8 @@ int64_t backoff_next_ns(struct backoff *backoff, const struct policy *policy,
 /* What the interceptor found out about a call. */
 struct circumstances {
     bool is_stream;
-    bool is_unrepeatable;  /* a corked, zero-copy or Fast Open send */
-    bool has_next_address; /* the program has another usable address to try */
-    bool lookups_unseen;   /* so ::1 may be the first address of localhost */
-    bool is_own_name;      /* a lookup of this machine's host name */
+    bool is_unrepeatable; /* a corked, zero-copy or Fast Open send */
+    bool is_own_name;     /* a lookup of this machine's host name */
 };
 
 /* Errors that no setting and no hook may retry. */
@@ -76,6 +74,9 @@ enum verdict retry_step(struct retry *retry, int error, int64_t now_ns, struct r
                         const struct reviewer *reviewer);
 
 int64_t retry_deadline_ns(const struct retry *retry);
+
+/* Brings the deadline forward to this point in time, unless it is earlier already. */
+void retry_limit(struct retry *retry, int64_t limit_ns);
 
 /* Whether `on` lists the error. */
 bool retry_is_listed(const struct retry *retry, int error);

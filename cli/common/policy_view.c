@@ -29,9 +29,14 @@ struct words origin_words(const struct origin *origin, enum policy_key key, enum
         text_add(&text, "default");
     else if (origin->type == ORIGIN_DERIVED)
         text_printf(&text, "default, given %s",
-                    key == KEY_DEADLINE    ? "attempts"
-                    : key == KEY_MAX_DELAY ? "delay"
-                                           : "backoff and delay");
+                    key == KEY_DEADLINE          ? "attempts"
+                    : key == KEY_MAX_DELAY       ? "delay"
+                    : key == KEY_ATTEMPT_TIMEOUT ? "resolve"
+                                                 : "backoff and delay");
+    else if (origin->type == ORIGIN_STARTUP)
+        text_add(&text, "startup, until the first success");
+    else if (origin->type == ORIGIN_LOOPBACK)
+        text_add(&text, "default on this host");
     else if (origin->type == ORIGIN_SEND_CAP)
         text_add(&text, "the cap on a send, which a deadline for sends alone lifts");
     else

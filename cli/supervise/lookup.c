@@ -14,7 +14,6 @@
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/random.h>
-#include <sys/utsname.h>
 
 /* A resolver that has asked nothing for this long is done. */
 #define IDLE_NS (250 * MILLISECOND)
@@ -369,9 +368,6 @@ static struct lookup *create(const struct caller *caller, const char *name,
     tdelete(lookup, &by_name, compare);
     tsearch(lookup, &by_name, compare);
     if (manner != LOOKUP_LEARN) {
-        struct utsname machine;
-        retry->circumstances.is_own_name =
-            uname(&machine) == 0 && span_is(span_of(machine.nodename), name);
         call_open(&lookup->call, (struct call_traits){0});
         begin_attempt(lookup, now_ns);
     }

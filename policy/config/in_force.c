@@ -8,6 +8,11 @@ enum {
     DERIVED_MAX_DELAY_FACTOR = 25
 };
 
+/* A refusal from this host is nearly free. */
+#define LOOPBACK_MAX_DELAY_NS (25 * MILLISECOND)
+#define STARTUP_RESOLVE_NS SECOND
+/* Long enough for the kernel to repeat a lost SYN once. */
+#define SILENT_HANDSHAKE_NS (2 * SECOND)
 #define SEND_CAP_NS (50 * MILLISECOND)
 #define NONBLOCKING_SEND_CAP_NS (10 * MILLISECOND)
 
@@ -118,25 +123,74 @@ static enum match apply_rules(struct layering *layering, const struct settings *
     return closest;
 }
 
-static void derive(struct layering *layering, enum policy_key key, int64_t *field, int64_t value)
+static void derive(struct layering *layering, enum policy_key key, int64_t *field, int64_t value,
+                   enum origin_type origin)
 {
     if (layering->given >> key & 1)
         return;
     *field = value;
-    note_origin(layering, key, (struct origin){.type = ORIGIN_DERIVED});
+    note_origin(layering, key, (struct origin){.type = origin});
 }
 
-static void derive_defaults(struct layering *layering)
+static bool is_on_this_host(const struct destination *destination)
+{
+    return destination->has_address
+               ? address_is_loopback(&destination->address)
+               : destination->is_unix || strcmp(destination->name, "localhost") == 0;
+}
+
+static void derive_defaults(struct layering *layering, const struct destination *destination)
 {
     struct policy *policy = layering->policy;
+    /* Shorter waits would use up a count of attempts sooner, or change a schedule that was chosen.
+     */
+    unsigned schedule = 1U << KEY_DELAY | 1U << KEY_BACKOFF | 1U << KEY_MULTIPLIER;
     if (policy->attempts != UNLIMITED)
-        derive(layering, KEY_DEADLINE, &policy->deadline_ns, UNLIMITED);
+        derive(layering, KEY_DEADLINE, &policy->deadline_ns, UNLIMITED, ORIGIN_DERIVED);
+    else if (destination->kind == CALL_CONNECT && !(layering->given & schedule) &&
+             is_on_this_host(destination))
+        derive(layering, KEY_MAX_DELAY, &policy->max_delay_ns, LOOPBACK_MAX_DELAY_NS,
+               ORIGIN_LOOPBACK);
     if (layering->given >> KEY_DELAY & 1)
         derive(layering, KEY_MAX_DELAY, &policy->max_delay_ns,
                smaller(capped_product(policy->delay.each_ns[0], DERIVED_MAX_DELAY_FACTOR),
-                       UNLIMITED - 1));
+                       UNLIMITED - 1),
+               ORIGIN_DERIVED);
     if (policy->backoff != BACKOFF_EXPONENTIAL || policy->delay.count > 1)
-        derive(layering, KEY_JITTER, &policy->jitter, JITTER_NONE);
+        derive(layering, KEY_JITTER, &policy->jitter, JITTER_NONE, ORIGIN_DERIVED);
+}
+
+int64_t startup_left_ns(const struct policy *policy, const struct query *query)
+{
+    bool is_over = policy->startup_ns == OFF || policy->attempts == 1 || query->has_succeeded ||
+                   query->destination->kind == CALL_SEND;
+    return is_over ? 0 : larger(policy->startup_ns - query->age_ns, 0);
+}
+
+static void apply_startup(struct layering *layering, const struct query *query)
+{
+    struct policy *policy = layering->policy;
+    const struct destination *destination = query->destination;
+    const struct origin origin = {.type = ORIGIN_STARTUP};
+    int64_t left_ns = startup_left_ns(policy, query);
+    if (left_ns > policy->deadline_ns) {
+        policy->deadline_ns = left_ns;
+        note_origin(layering, KEY_DEADLINE, origin);
+    }
+    if (left_ns > 0 && destination->kind == CALL_GETADDRINFO) {
+        error_set_add(&policy->on.added, EAI_NONAME);
+        note_origin(layering, KEY_ON, origin);
+    }
+    if (destination->kind != CALL_CONNECT || destination->is_unix || policy->attempts == 1)
+        return;
+    if (left_ns > 0) {
+        derive(layering, KEY_RESOLVE, &policy->resolve_ns, STARTUP_RESOLVE_NS, ORIGIN_STARTUP);
+        derive(layering, KEY_ATTEMPT_TIMEOUT, &policy->attempt_timeout_ns, SILENT_HANDSHAKE_NS,
+               ORIGIN_STARTUP);
+    } else if (policy->resolve_ns != OFF && destination->name[0])
+        /* A name is looked up between attempts, so a silent one has to end. */
+        derive(layering, KEY_ATTEMPT_TIMEOUT, &policy->attempt_timeout_ns,
+               larger(policy->resolve_ns, SILENT_HANDSHAKE_NS), ORIGIN_DERIVED);
 }
 
 /* Only a setting that is aimed at sends can make one wait for long. */
@@ -162,7 +216,8 @@ enum match policy_resolve(const struct settings *settings, const struct query *q
     apply(&layering, &settings->environment.per_call[kind],
           (struct origin){.type = ORIGIN_CALL_VARIABLE});
     enum match closest = apply_rules(&layering, settings, query);
-    derive_defaults(&layering);
+    derive_defaults(&layering, query->destination);
+    apply_startup(&layering, query);
     if (kind == CALL_SEND && policy->deadline_ns > send_cap_ns(&layering, query)) {
         policy->deadline_ns = send_cap_ns(&layering, query);
         note_origin(&layering, KEY_DEADLINE, (struct origin){.type = ORIGIN_SEND_CAP});

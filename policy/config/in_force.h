@@ -37,6 +37,8 @@ struct query {
     const struct program *program;
     bool is_udp;         /* matters to a send */
     bool is_nonblocking; /* matters to a send */
+    bool has_succeeded;  /* the destination has; this and the next matter to `startup` */
+    int64_t age_ns;      /* of the process */
 };
 
 enum origin_type {
@@ -44,7 +46,9 @@ enum origin_type {
     ORIGIN_GENERAL_VARIABLE,
     ORIGIN_CALL_VARIABLE,
     ORIGIN_RULE,
-    ORIGIN_DERIVED,  /* a default that follows from another key */
+    ORIGIN_DERIVED, /* a default that follows from another key */
+    ORIGIN_STARTUP,
+    ORIGIN_LOOPBACK, /* the default for a destination on this host */
     ORIGIN_SEND_CAP, /* the limit on a send's wait */
 };
 
@@ -60,3 +64,6 @@ struct origin {
  */
 enum match policy_resolve(const struct settings *settings, const struct query *query,
                           struct policy *policy, struct origin *origins);
+
+/* How much longer the policy's `startup` is in force, or 0. */
+int64_t startup_left_ns(const struct policy *policy, const struct query *query);

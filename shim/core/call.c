@@ -3,13 +3,26 @@
 #include "shim/core/breaker.h"
 #include "shim/core/call_log.h"
 #include "shim/core/faults.h"
+#include "shim/core/hand_overs.h"
+#include "shim/core/hint.h"
 #include "shim/core/hooks.h"
+#include "shim/core/own_timeouts.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
+#include "shim/core/serving.h"
 #include "shim/core/settings.h"
 #include "shim/core/shared_state.h"
+#include "shim/core/stand_ins.h"
 #include "shim/core/statistics.h"
 #include "shim/core/summary.h"
+#include "shim/os/clock.h"
+
+#include <sys/utsname.h>
+
+/* However long the delay, a call looks this often for a reason to stop waiting. */
+#define LOOK_INTERVAL_NS (250 * MILLISECOND)
+/* The longest that a lookup's attempt is taken to last. */
+#define LOOKUP_ATTEMPT_NS (30 * SECOND)
 
 _Static_assert(COUNT_SUCCEEDED + RETRYSHIM_ABANDONED == COUNT_ABANDONED,
                "outcomes are in the order of their counts");
@@ -19,30 +32,64 @@ static const struct program *program_of(const struct call *call)
     return call->program ? call->program : process_program();
 }
 
+static uint64_t successes(const struct count_row *row)
+{
+    return row->plain_successes + row->counts[COUNT_SUCCEEDED] + row->counts[COUNT_RECOVERED];
+}
+
+static struct query query_for(const struct call *call, int64_t now_ns)
+{
+    return (struct query){.destination = &call->retry.destination,
+                          .program = program_of(call),
+                          .has_succeeded = successes(call->row) > 0,
+                          .age_ns = now_ns - process.started_ns};
+}
+
+uint64_t call_health_key(const struct destination *destination)
+{
+    if (!destination->has_address)
+        return destination_key(destination);
+    return hash_mix(address_hash(&destination->address), destination->port) | UINT64_C(1) << 63;
+}
+
+static bool is_lookup_of_own_name(const struct destination *destination)
+{
+    static struct utsname machine;
+    return destination->kind == CALL_GETADDRINFO && uname(&machine) == 0 &&
+           span_is(span_of(machine.nodename), destination->name);
+}
+
 void call_open(struct call *call, struct call_traits traits)
 {
     struct retry *retry = &call->retry;
-    struct query query = {&retry->destination, program_of(call), traits.is_udp,
-                          traits.is_nonblocking};
-    retry->match = policy_resolve(&settings, &query, &retry->policy, NULL);
-    retry->exemption = destination_exemption(&retry->destination, &retry->circumstances,
-                                             &retry->policy, retry->match);
-    if (call->health_key == 0)
-        call->health_key = destination_key(&retry->destination);
-    call->generation = process.generation;
-    call->is_open = true;
     call->row = retry->destination.kind == CALL_SEND
                     ? statistics_send_row()
                     : counts_row_for(&statistics, &retry->destination);
     call->row->has_calls = true;
     call->row->open_calls++;
+    call->earlier_successes = successes(call->row);
+    call->generation = process.generation;
+    call->is_open = true;
+    if (call->health_key == 0)
+        call->health_key = call_health_key(&retry->destination);
+
+    struct query query = query_for(call, retry->started_ns);
+    query.is_udp = traits.is_udp;
+    query.is_nonblocking = traits.is_nonblocking;
+    call->rules_version = runtime_rules_version();
+    retry->match = policy_resolve(&settings, &query, &retry->policy, NULL);
+    retry->circumstances.is_own_name = is_lookup_of_own_name(&retry->destination);
+    retry->exemption = destination_exemption(&retry->destination, &retry->circumstances,
+                                             &retry->policy, retry->match);
+    int64_t startup_ns = startup_left_ns(&retry->policy, &query);
+    call->startup_ends_ns = startup_ns > 0 ? capped_sum(retry->started_ns, startup_ns) : 0;
+    if (stand_ins_concern(call))
+        hand_overs_inherit(call);
 }
 
 void call_limit(struct call *call, int64_t limit_ns)
 {
-    struct retry *retry = &call->retry;
-    if (limit_ns < retry_deadline_ns(retry))
-        retry->policy.deadline_ns = larger(limit_ns - retry->started_ns, 0);
+    retry_limit(&call->retry, limit_ns);
 }
 
 void call_exempt(struct call *call, enum reason reason)
@@ -68,6 +115,7 @@ void call_begin_attempt(struct call *call, int64_t now_ns)
 {
     stop_waiting(call, now_ns);
     call->row->counts[COUNT_ATTEMPTS]++;
+    call->began_ns = now_ns;
     call->attempt_is_injected = false;
     call->attempt_was_not_ready = false;
     call->is_admitted = false;
@@ -94,17 +142,45 @@ static struct breaker_call for_breaker(const struct call *call)
     return (struct breaker_call){&call->retry, call->row, call->health_key};
 }
 
-static void note_failure(struct call *call, int64_t now_ns)
+/* Why a call that is failing should not wait, given what else the program could be doing. */
+static enum reason reason_to_move_on(struct call *call, int64_t now_ns)
 {
-    bool may_be_retried = call->retry.exemption == REASON_NONE && call->retry.policy.attempts > 1;
-    if (may_be_retried && breaker_note_attempt_failed(for_breaker(call), now_ns))
-        call->retry.exemption = REASON_PAUSED;
+    const struct retry *retry = &call->retry;
+    bool is_lookup = retry->destination.kind == CALL_GETADDRINFO;
+    enum reason reason = REASON_NONE;
+    if (stand_ins_concern(call) && !(is_lookup && call->has_looked))
+        reason = stand_ins_look(call, program_of(call), now_ns);
+    if (reason != REASON_NONE || !is_lookup)
+        return reason;
+    return serving_let_lookup_wait(
+        smaller(retry_deadline_ns(retry), larger(now_ns, call->attempt_due_ns) + LOOKUP_ATTEMPT_NS),
+        now_ns);
+}
+
+static bool may_be_retried(const struct call *call)
+{
+    return call->retry.exemption == REASON_NONE && call->retry.policy.attempts > 1;
+}
+
+/* Later looks come just before an attempt, in case the call's own server is back as well. */
+static void look_at_first_failure(struct call *call, int64_t now_ns)
+{
+    if (may_be_retried(call) && call->retry.attempts == 0 && !call->has_looked)
+        call_exempt(call, reason_to_move_on(call, now_ns));
+}
+
+static void tell_breaker_of_failure(struct call *call, int64_t now_ns)
+{
+    if (may_be_retried(call) && breaker_note_attempt_failed(for_breaker(call), now_ns) &&
+        call->startup_ends_ns == 0)
+        call_exempt(call, REASON_PAUSED);
 }
 
 bool call_is_on_last_attempt(struct call *call, int64_t now_ns)
 {
+    look_at_first_failure(call, now_ns);
     if (breaker_may_be_open(call->health_key))
-        note_failure(call, now_ns);
+        tell_breaker_of_failure(call, now_ns);
     return retry_is_on_last_attempt(&call->retry, now_ns);
 }
 
@@ -121,11 +197,31 @@ static void end(struct call *call, enum retryshim_outcome outcome,
     if (outcome == RETRYSHIM_FAILED && !retry_is_used_up(retry))
         row->unretried = retry->reason;
 
+    if (call->generation == process.generation && outcome == RETRYSHIM_ABANDONED)
+        own_timeouts_note_abandoned(call, successes(row), attempt->now_ns);
+    if (call->generation == process.generation && stand_ins_concern(call))
+        stand_ins_note_end(call, count, attempt->now_ns);
+
+    shared_state_end_wait(&call->wait);
+    hint_note_call(retry, call->attempt_is_injected);
     bool is_news = call->is_eventful || retry->reason == REASON_PAUSED;
     call->has_opened_breaker =
         breaker_note_call_ended(for_breaker(call), count, is_news, attempt->now_ns);
-    call_log_end(call, outcome, attempt->now_ns);
+    call_log_end(call, program_of(call), outcome, attempt->now_ns);
     hooks_announce_end(attempt, retry, outcome);
+}
+
+/* Sets when to ask call_admit next: when the attempt is due, or for a look before that. */
+static void plan_look(struct call *call, int64_t now_ns)
+{
+    bool may_be_released = call->has_stand_ins || call->rules_version != 0;
+    int64_t due_ns =
+        smaller(call->attempt_due_ns, own_timeouts_end_ns(call, successes(call->row), now_ns));
+    if (may_be_released)
+        due_ns = smaller(due_ns, now_ns + LOOK_INTERVAL_NS);
+    if (call->startup_ends_ns != 0)
+        due_ns = smaller(due_ns, call->startup_ends_ns);
+    call->retry.due_ns = larger(due_ns, now_ns);
 }
 
 enum verdict call_end_attempt(struct call *call, int error, const struct answer *answer,
@@ -136,8 +232,11 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
     struct reviewer hooks = {hooks_review, &attempt};
     if (retry_is_listed(retry, error)) {
         call->row->last_error = error;
-        note_failure(call, now_ns);
+        look_at_first_failure(call, now_ns);
+        tell_breaker_of_failure(call, now_ns);
     }
+    if (stand_ins_concern(call))
+        stand_ins_note_attempt(call, error != 0, now_ns);
     enum verdict verdict = retry_step(retry, error, now_ns, process_random(), &hooks);
     if (retry->error != 0)
         call->row->last_error = retry->error;
@@ -145,13 +244,56 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
         runtime_report_doubts();
     if (verdict == VERDICT_RETRY) {
         call->waiting_since_ns = now_ns;
+        call->attempt_due_ns = retry->due_ns;
+        call->was_slow = now_ns - call->began_ns > LOOK_INTERVAL_NS;
         note_event(call);
         call_log_retry(call, now_ns);
+        shared_state_begin_wait(&call->wait, call->row, call->health_key, retry);
+        plan_look(call, now_ns);
     } else if (verdict == VERDICT_GIVE_UP)
         end(call, RETRYSHIM_FAILED, &attempt);
     else
-        end(call, retry->attempts == 1 ? RETRYSHIM_SUCCEEDED : RETRYSHIM_RECOVERED, &attempt);
+        end(call,
+            retry->attempts > 1 || walk_has_waited(&call->walk) ? RETRYSHIM_RECOVERED
+                                                                : RETRYSHIM_SUCCEEDED,
+            &attempt);
     return verdict;
+}
+
+/* A call keeps its policy, unless a live edit or the end of `startup` takes its retries away. */
+static enum reason review_policy(struct call *call, int64_t now_ns)
+{
+    static struct policy policy;
+    struct retry *retry = &call->retry;
+    unsigned version = runtime_rules_version();
+    bool ends_startup = call->startup_ends_ns != 0 && now_ns >= call->startup_ends_ns;
+    if ((version == call->rules_version && !ends_startup) || retry->destination.kind == CALL_SEND)
+        return REASON_NONE;
+    call->rules_version = version;
+    struct query query = query_for(call, now_ns);
+    query.has_succeeded = call->earlier_successes > 0;
+    enum match match = policy_resolve(&settings, &query, &policy, NULL);
+    if (policy.attempts == 1 || policy.deadline_ns == 0)
+        return REASON_RETRIES_OFF;
+    if (ends_startup) {
+        call->startup_ends_ns = 0;
+        retry->policy.attempt_timeout_ns = policy.attempt_timeout_ns;
+        retry->policy.resolve_ns = policy.resolve_ns;
+    }
+    bool was_listed = retry_is_listed(retry, retry->error);
+    retry->policy.on = policy.on;
+    if (was_listed && !retry_is_listed(retry, retry->error))
+        return REASON_NOT_LISTED;
+    return destination_exemption(&retry->destination, &retry->circumstances, &policy, match);
+}
+
+static enum reason reason_to_stop_waiting(struct call *call, int64_t now_ns)
+{
+    /* At the deadline one attempt is left anyway, and giving up then counts towards the breaker. */
+    if (now_ns >= retry_deadline_ns(&call->retry))
+        return REASON_NONE;
+    enum reason reason = review_policy(call, now_ns);
+    return reason != REASON_NONE ? reason : reason_to_move_on(call, now_ns);
 }
 
 bool call_admit(struct call *call, int64_t now_ns)
@@ -159,10 +301,24 @@ bool call_admit(struct call *call, int64_t now_ns)
     struct retry *retry = &call->retry;
     if (call->is_admitted || now_ns < retry->due_ns)
         return call->is_admitted;
-    retry->due_ns = breaker_admit(for_breaker(call), &call->refusals, now_ns);
-    call->is_admitted = retry->due_ns <= now_ns;
-    if (!call->is_admitted)
+    if (now_ns >= own_timeouts_end_ns(call, successes(call->row), now_ns)) {
+        call_give_up(call, REASON_LEARNT_TIMEOUT, now_ns);
+        return false;
+    }
+    enum reason reason = reason_to_stop_waiting(call, now_ns);
+    if (reason != REASON_NONE && call->was_slow && retry->destination.kind == CALL_CONNECT) {
+        call_give_up(call, reason, now_ns);
+        return false;
+    }
+    /* Where it is quick, one last attempt is worth making. */
+    call_exempt(call, reason);
+    if (reason == REASON_NONE && now_ns >= call->attempt_due_ns)
+        call->attempt_due_ns = breaker_admit(for_breaker(call), &call->refusals, now_ns);
+    call->is_admitted = reason != REASON_NONE || call->attempt_due_ns <= now_ns;
+    if (!call->is_admitted) {
         call_log_long_wait(call, now_ns);
+        plan_look(call, now_ns);
+    }
     return call->is_admitted;
 }
 
@@ -190,17 +346,33 @@ void call_abandon(struct call *call, int64_t now_ns)
             &(struct hook_attempt){now_ns, call->attempt_is_injected, NULL});
 }
 
+/* A call that waited, and was handed over to a stand-in, recovers when that answers. */
+__attribute__((noinline)) static bool count_as_recovery(struct count_row *row)
+{
+    bool has_entered = lock_enter();
+    bool is_recovery = lock_is_mine && hand_overs_end_walk(row, clock_now_ns());
+    if (is_recovery) {
+        row->has_calls = true;
+        row->counts[COUNT_ATTEMPTS]++;
+        row->counts[COUNT_RECOVERED]++;
+        shared_state_flush_row(row);
+    }
+    if (has_entered)
+        lock_leave();
+    return is_recovery;
+}
+
 void call_note_plain_success(struct count_row *row, uint64_t health_key)
 {
-    counts_add_plain_successes(row, 1);
-    if (breaker_kind_has_failed[CALL_CONNECT] || breaker_kind_has_failed[CALL_GETADDRINFO])
-        breaker_note_success(health_key);
+    if (row != atomic_load_explicit(&hand_overs_next_row, memory_order_relaxed) ||
+        !count_as_recovery(row))
+        counts_add_plain_successes(row, 1);
+    breaker_note_plain_success(row, health_key);
+    hint_forget();
 }
 
 void call_count_plain_success(const struct destination *destination, int64_t stopwatch)
 {
-    struct count_row *row = counts_row_for(&statistics, destination);
-    bool is_its_own = row->key != others_key(destination->kind);
-    call_note_plain_success(row, is_its_own && row->key ? row->key : destination_key(destination));
+    call_note_plain_success(counts_row_for(&statistics, destination), call_health_key(destination));
     shared_state_flush_now_and_then(stopwatch);
 }

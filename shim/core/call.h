@@ -17,7 +17,11 @@ struct call_traits {
     bool is_nonblocking;
 };
 
-/* Settles the policy, which the call then keeps. */
+/* Health goes by address, so that a name's live address does not vouch for its dead one. No lock.
+ */
+uint64_t call_health_key(const struct destination *destination);
+
+/* Settles the policy, which the call then keeps, unless it loses its retries altogether. */
 void call_open(struct call *call, struct call_traits traits);
 
 /* The program's own limit, as a point in time. It can only shorten the deadline. */
@@ -42,7 +46,10 @@ bool call_is_on_last_attempt(struct call *call, int64_t now_ns);
 enum verdict call_end_attempt(struct call *call, int error, const struct answer *answer,
                               int64_t now_ns);
 
-/* Whether the retry may start now. If not, `retry.due_ns` says when to ask again. */
+/*
+ * Whether the retry may start now. If not, `retry.due_ns` says when to ask again, unless this has
+ * ended the call with its last error, as it may a connect.
+ */
 bool call_admit(struct call *call, int64_t now_ns);
 
 /* Ends the call between attempts, as a failure with its last error. */

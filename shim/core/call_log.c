@@ -1,6 +1,7 @@
 #include "shim/core/call_log.h"
 
 #include "shim/core/log.h"
+#include "shim/core/settings.h"
 
 #include <inttypes.h>
 
@@ -68,11 +69,12 @@ void call_log_fault(const struct call *call, const struct fault *fault, int64_t 
 void call_log_long_wait(struct call *call, int64_t now_ns)
 {
     const struct retry *retry = &call->retry;
-    if (call->has_warned || retry->due_ns - retry->started_ns < LONG_WAIT_NS)
+    if (call->has_warned || call->attempt_due_ns - retry->started_ns < LONG_WAIT_NS)
         return;
     call->has_warned = true;
-    log_call(LOG_LEVEL_WARN, "waiting", SUBJECT(call, now_ns), "%s; retrying %s",
-             failure(call).string, budget(&retry->policy).string);
+    call->warning_was_seen =
+        log_call(LOG_LEVEL_WARN, "waiting", SUBJECT(call, now_ns), "%s; retrying %s",
+                 failure(call).string, budget(&retry->policy).string);
 }
 
 void call_log_retry(struct call *call, int64_t now_ns)
@@ -80,30 +82,72 @@ void call_log_retry(struct call *call, int64_t now_ns)
     if (log_wants(LOG_LEVEL_INFO))
         log_call(LOG_LEVEL_INFO, "retry", SUBJECT(call, now_ns),
                  "attempt %" PRId64 " failed with %s; next in %s", call->retry.attempts,
-                 failure(call).string, duration(call->retry.due_ns - now_ns).string);
+                 failure(call).string, duration(call->attempt_due_ns - now_ns).string);
     call_log_long_wait(call, now_ns);
 }
 
-static void log_failure(const struct call *call, int64_t now_ns)
+/* Names the setting that has ended the call, if it was not a default. */
+static struct phrase limiting_setting(const struct retry *retry, const struct program *program)
 {
-    const char *reason = reason_text(call->retry.reason);
-    if (call->retry.attempts > 1)
-        log_call(LOG_LEVEL_WARN, "give_up", SUBJECT(call, now_ns), "%s; gave up after %s: %s",
-                 failure(call).string, effort(call, now_ns).string, reason);
-    else if (log_wants(LOG_LEVEL_DEBUG))
-        log_call(LOG_LEVEL_DEBUG, "not_retried", SUBJECT(call, now_ns), "%s; not retried: %s",
-                 failure(call).string, reason);
+    static struct policy policy;
+    static struct origin origins[POLICY_KEY_COUNT];
+    struct phrase phrase;
+    struct text text = text_in(phrase.string, sizeof phrase.string);
+    if (!retry_is_used_up(retry))
+        return phrase;
+    const struct query query = {&retry->destination, program, .has_succeeded = true};
+    policy_resolve(&settings, &query, &policy, origins);
+    enum policy_key key = retry->reason == REASON_ATTEMPTS ? KEY_ATTEMPTS : KEY_DEADLINE;
+    const struct origin *origin = &origins[key];
+    if (key == KEY_DEADLINE && policy.deadline_ns != retry->policy.deadline_ns)
+        return phrase;
+    if (origin->type == ORIGIN_RULE) {
+        bool is_file = origin->rules == &settings.rules[RULES_FILE];
+        text_printf(&text, " (%s, %s %u)", settings_variable(is_file ? "config" : "rules"),
+                    is_file ? "line" : "rule", origin->rule->place);
+    } else if (origin->type == ORIGIN_GENERAL_VARIABLE || origin->type == ORIGIN_CALL_VARIABLE) {
+        text_add(&text, " (");
+        environment_format_variable(
+            &text, &settings.environment, &policy_keys[key],
+            origin->type == ORIGIN_CALL_VARIABLE ? call_kind_name(retry->destination.kind) : NULL);
+        text_add(&text, ")");
+    }
+    return phrase;
 }
 
-void call_log_end(const struct call *call, enum retryshim_outcome outcome, int64_t now_ns)
+static void log_failure(const struct call *call, const struct program *program, int64_t now_ns)
+{
+    const struct retry *retry = &call->retry;
+    const char *reason = reason_text(retry->reason);
+    bool has_waited = retry->backoff.waits > 0;
+    bool spares_others =
+        retry->reason == REASON_EVENT_LOOP || retry->reason == REASON_ANOTHER_LOOKUP;
+    if (has_waited && reason_is_stand_in(retry->reason))
+        log_call(call->warning_was_seen || retry->reason == REASON_TRIAL ? LOG_LEVEL_WARN
+                                                                         : LOG_LEVEL_INFO,
+                 "hand_over", SUBJECT(call, now_ns), "%s; handed to the program after %s: %s",
+                 failure(call).string, effort(call, now_ns).string, reason);
+    else if (retry->attempts > 1 || call->has_warned)
+        log_call(LOG_LEVEL_WARN, "give_up", SUBJECT(call, now_ns), "%s; gave up after %s: %s%s",
+                 failure(call).string, effort(call, now_ns).string, reason,
+                 limiting_setting(retry, program).string);
+    else
+        log_call(spares_others || reason_is_stand_in(retry->reason) ? LOG_LEVEL_INFO
+                                                                    : LOG_LEVEL_DEBUG,
+                 "not_retried", SUBJECT(call, now_ns), "%s; not retried: %s", failure(call).string,
+                 reason);
+}
+
+void call_log_end(const struct call *call, const struct program *program,
+                  enum retryshim_outcome outcome, int64_t now_ns)
 {
     if (outcome == RETRYSHIM_FAILED)
-        log_failure(call, now_ns);
+        log_failure(call, program, now_ns);
     else if (outcome == RETRYSHIM_SUCCEEDED)
         log_call(LOG_LEVEL_DEBUG, "success", SUBJECT(call, now_ns), "succeeded");
-    else if (outcome == RETRYSHIM_RECOVERED && log_wants(LOG_LEVEL_INFO))
-        log_call(LOG_LEVEL_INFO, "recovery", SUBJECT(call, now_ns), "recovered after %s",
-                 effort(call, now_ns).string);
+    else if (outcome == RETRYSHIM_RECOVERED)
+        log_call(call->warning_was_seen ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "recovery",
+                 SUBJECT(call, now_ns), "recovered after %s", effort(call, now_ns).string);
     else if (log_wants(LOG_LEVEL_INFO))
         log_call(LOG_LEVEL_INFO, "abandon", SUBJECT(call, now_ns),
                  "%s; the program stopped waiting after %s", failure(call).string,

@@ -1,7 +1,5 @@
 #include "shim/core/known_names.h"
 
-#include "shim/core/stand_ins.h"
-
 _Thread_local uint64_t known_names_hint;
 static struct names names;
 
@@ -13,12 +11,11 @@ void known_names_remember(const char *name, const struct answer *answer)
 void known_names_recall(struct destination *destination, uint64_t hint)
 {
     if (destination->has_address)
-        names_recall(&names, hint, destination, NULL);
+        names_recall(&names, hint, destination);
 }
 
-bool known_names_recall_with_next(struct destination *destination, uint64_t hint)
+void known_names_other_addresses(const struct destination *destination,
+                                 struct other_addresses *others)
 {
-    struct later_addresses later = {0};
-    names_recall(&names, hint, destination, &later);
-    return failover_has_route(&later) || failover_twin_listens(destination);
+    names_recall_others(&names, destination, others);
 }

@@ -11,5 +11,5 @@ void known_names_remember(const char *name, const struct answer *answer);
 /* Adds the name that the destination's address was looked up under, if any. */
 void known_names_recall(struct destination *destination, uint64_t hint);
 
-/* The same, and says whether the program has another usable address to try. Makes system calls. */
-bool known_names_recall_with_next(struct destination *destination, uint64_t hint);
+void known_names_other_addresses(const struct destination *destination,
+                                 struct other_addresses *others);

@@ -1,6 +1,7 @@
 #include "shim/fd/connection.h"
 
 #include "shim/core/known_names.h"
+#include "shim/core/moves.h"
 #include "shim/core/process.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/epoll_sets.h"
@@ -45,7 +46,7 @@ void first_attempt_begin(int fd, const union inet_sockaddr *peer,
     atomic_store_explicit(&descriptor->generation, process.generation, memory_order_relaxed);
     atomic_store_explicit(&descriptor->identity, socket_identity(fd), memory_order_relaxed);
     atomic_store_explicit(&descriptor->row, row, memory_order_relaxed);
-    atomic_store_explicit(&descriptor->health_key, destination_key(destination),
+    atomic_store_explicit(&descriptor->health_key, call_health_key(destination),
                           memory_order_relaxed);
     note_highest(fd);
     if (descriptor_change_watch(descriptor, watch, WATCH_FIRST_ATTEMPT))
@@ -136,9 +137,7 @@ static struct dial *new_dial(struct dial_request wanted, const struct connect_re
     call->retry.started_ns = stopwatch_started_ns(request->stopwatch);
     call->name_hint = request->name_hint;
     call->thread = request->thread;
-    if (call->retry.destination.has_address)
-        call->retry.circumstances.has_next_address =
-            known_names_recall_with_next(&call->retry.destination, request->name_hint);
+    known_names_recall(&call->retry.destination, request->name_hint);
     return dial;
 }
 
@@ -323,7 +322,7 @@ struct descriptor *connection_visit(int fd, struct visit visit)
 
 void connection_advance(struct descriptor *connection)
 {
-    relookup_apply(connection->dial);
+    moves_apply(connection->dial);
     dial_advance(connection->dial, clock_now_ns());
 }
 

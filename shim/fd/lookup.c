@@ -3,6 +3,7 @@
 #include "shim/core/known_names.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
+#include "shim/core/serving.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/blocking.h"
 #include "shim/fd/real.h"
@@ -10,7 +11,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 /* How far below a lookup's frame the calls of its NSS modules can be. */
 enum {
@@ -24,7 +24,7 @@ struct lookup {
     struct answer answer;
 };
 
-/* A frame and not a flag, because a program can leave a lookup by siglongjmp, as curl does. */
+/* A frame and not a flag, because a handler can also leave by an exception, or switch stacks. */
 static _Thread_local uintptr_t lookup_frame;
 
 bool lookup_is_under_way(void)
@@ -35,6 +35,12 @@ bool lookup_is_under_way(void)
     if (depth < NESTED_MARGIN_BYTES || depth > NESTED_DEPTH_BYTES)
         lookup_frame = 0;
     return lookup_frame != 0;
+}
+
+void lookup_note_jump(void)
+{
+    lookup_frame = 0;
+    serving_end_lookup();
 }
 
 static bool is_numeric(const char *name)
@@ -70,18 +76,13 @@ static void discard(void *context)
     lookup->method->discard(lookup->context);
 }
 
-static bool is_own_name(const char *name)
-{
-    struct utsname machine;
-    return uname(&machine) == 0 && span_is(span_of(machine.nodename), name);
-}
-
 __attribute__((noinline)) static int retry(struct lookup *lookup,
                                            const struct destination *destination, int error,
                                            int entry_errno, int64_t stopwatch)
 {
     struct blocking_call blocking = {
         .call.retry = {.destination = *destination, .started_ns = stopwatch_started_ns(stopwatch)},
+        .call.thread = (uintptr_t)&known_names_hint,
         .fd = -1,
         .entry_errno = entry_errno,
         .attempt = attempt,
@@ -89,8 +90,9 @@ __attribute__((noinline)) static int retry(struct lookup *lookup,
         .context = lookup,
         .answer = &lookup->answer,
     };
-    blocking.call.retry.circumstances.is_own_name = is_own_name(destination->name);
-    return blocking_run(&blocking, error);
+    error = blocking_run(&blocking, error);
+    serving_end_lookup();
+    return error;
 }
 
 int lookup_with_retries(const char *name, const struct lookup_method *method, void *context)

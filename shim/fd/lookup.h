@@ -23,6 +23,9 @@ int lookup_with_retries(const char *name, const struct lookup_method *method, vo
 /* Whether this thread is inside a lookup, whose NSS modules must not be retried in turn. */
 bool lookup_is_under_way(void);
 
+/* This thread is making a long jump, and so leaves any lookup that it is in. */
+void lookup_note_jump(void);
+
 void lookup_read_addrinfo(const struct addrinfo *list, struct answer *answer);
 
 /* One real lookup, unseen by the policy. */

@@ -1,4 +1,4 @@
-/* The `resolve` setting: follows a peer that comes back on a new address. The lock must be held. */
+/* Makes the lookups that moves.h asks for. The lock must be held. */
 #pragma once
 
 #include "shim/core/dial.h"
@@ -10,6 +10,3 @@
  * program its signals meanwhile; if it returns true, the dial may be gone.
  */
 bool relookup_if_due(struct dial *dial, int64_t now_ns, const sigset_t *program_mask);
-
-/* Moves a resting dial to its name's new address, if the old one is no longer in the answer. */
-void relookup_apply(struct dial *dial);

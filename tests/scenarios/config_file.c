@@ -22,7 +22,7 @@ static int attempts_a_second_later(void)
 
 static int warnings(void)
 {
-    return count_occurrences(scenario_stderr(), "RETRY_CONFIG");
+    return count_occurrences(scenario_stderr(), ": RETRY_CONFIG");
 }
 
 SCENARIO(edit_rename_and_bad_edit_are_followed, FOLLOWING " RETRY_RULES=attempts=9")

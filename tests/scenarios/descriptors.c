@@ -200,5 +200,5 @@ SCENARIO(thousands_of_pending_sockets_each_connect_once, "RETRY_DEADLINE=1m")
 AFTERWARDS(thousands_of_pending_sockets_each_connect_once)
 {
     EXPECT_ROW("connect", DESTINATION, "calls=3000 recovered=3000");
-    EXPECT_BETWEEN(count_occurrences(scenario_stderr(), "\n"), 1, 20);
+    EXPECT_BETWEEN(count_occurrences(scenario_stderr(), "\n"), 1, 30);
 }

@@ -7,8 +7,8 @@
 #include <locale.h>
 #include <sys/stat.h>
 
-#define SETTINGS                                                                 \
-    "RETRY_ATTEMPTS=3 RETRY_RULES='to=localhost attempts=4' RETRY_CONFIG=rules " \
+#define SETTINGS                                                                              \
+    "RETRY_ATTEMPTS=3 RETRY_RULES='to=localhost attempts=4 failover=off' RETRY_CONFIG=rules " \
     "RETRY_LOG=log RETRY_LOG_LEVEL=info RETRY_REPORT=report.csv RETRY_STATE=state"
 
 /* The change comes before the first network call, so nothing can have been read lazily. */
@@ -17,7 +17,7 @@ static void expect_settings_survive(void (*change)(void))
     write_file("rules", "retry to=:7001 delay=1.5s deadline=2.5s backoff=fixed\n");
     change();
     EXPECT_EQ(attempts_to(LOOPBACK, PORT), 3);
-    EXPECT_EQ(attempts_to_name("localhost", PORT), 1 + 4);
+    EXPECT_EQ(attempts_to_name("localhost", PORT), 4 + 4);
     MUST(close(begin_connect(LOOPBACK, OTHER_PORT)));
 }
 

@@ -1,6 +1,8 @@
-/* With `resolve`, a connect follows a peer that comes back on a new address. */
+/* With `resolve` or `startup`, a connect follows a peer that comes up on a new address. */
 #include "tests/support/probes.h"
 #include "tests/support/scenario.h"
+
+#include <netdb.h>
 
 #define NAME "db.test"
 #define OLD_IP "127.0.0.2"
@@ -68,4 +70,51 @@ SCENARIO(failed_lookup_leaves_the_connect_its_address, "RETRY_RESOLVE=20ms")
     start_server((struct server_plan){.ip = OLD_IP, .late_ms = 600});
     expect_greeting(MUST(dial(OLD_IP, PORT)));
     EXPECT(dns->queries > 0);
+}
+
+SCENARIO(name_is_followed_while_its_old_address_is_silent, "RETRY_RESOLVE=50ms")
+{
+    add_rule("input", "ip daddr " OLD_IP " drop");
+    move_peer(NEW_IP);
+    expect_greeting(MUST(dial(OLD_IP, PORT)));
+}
+
+#define STARTUP "RETRY_DEADLINE=100ms RETRY_RULES='to=" NAME ":7000 startup=1m'"
+
+SCENARIO(startup_waits_for_the_name_and_follows_it, STARTUP)
+{
+    add_rule("input", "ip daddr " OLD_IP " drop");
+    struct dns *dns =
+        start_dns((struct dns_plan){.fault = DNS_NXDOMAIN, .fault_ms = 300, .addresses = OLD_IP});
+    EXPECT_EQ(count_addresses(NAME), 1);
+    change_dns_answer(dns, NEW_IP);
+    start_server((struct server_plan){.ip = NEW_IP});
+    expect_greeting(MUST(dial(OLD_IP, PORT)));
+}
+
+SCENARIO(startup_ends_with_the_first_success, STARTUP)
+{
+    write_file("/etc/hosts", LOOPBACK " " NAME "\n");
+    struct server *server = start_late_server(400);
+    expect_greeting(MUST(dial_name(NAME, PORT)));
+    stop_server(server);
+    EXPECT_ERRNO(dial_name(NAME, PORT), ECONNREFUSED);
+}
+
+AFTERWARDS(startup_ends_with_the_first_success)
+{
+    EXPECT_CONTAINS(scenario_stderr(), "the deadline has passed (RETRY_DEADLINE)");
+}
+
+SCENARIO(missing_name_is_awaited_only_during_startup, "RETRY_DEADLINE=1h RETRY_STARTUP=2s")
+{
+    start_dns((struct dns_plan){.fault = DNS_NXDOMAIN});
+    EXPECT_EQ(count_addresses(NAME), EAI_NONAME);
+    EXPECT_EQ(count_addresses("later.test"), EAI_NONAME);
+}
+
+AFTERWARDS(missing_name_is_awaited_only_during_startup)
+{
+    EXPECT_ROW("getaddrinfo", NAME, "attempts>1");
+    EXPECT_ROW("getaddrinfo", "later.test", "attempts=1");
 }

@@ -101,13 +101,6 @@ SCENARIO(rule_selects_by_program, RULES("program=scenario-* attempts=3; program=
     EXPECT_EQ(attempts_to(LOOPBACK, PORT), 3);
 }
 
-SCENARIO(rule_for_a_name_or_a_block_leaves_failover_alone,
-         RULES("to=localhost,::/0 attempts=3; to=[::1]:7001 attempts=4"))
-{
-    EXPECT_EQ(attempts_to_name("localhost", PORT), 1 + 3);
-    EXPECT_EQ(attempts_to_name("localhost", OTHER_PORT), 4 + 3);
-}
-
 SCENARIO(mistake_in_the_variable_costs_its_word_or_its_rule,
          RULES("to=:7000 deadline=5 attempts=3; too=:7001 attempts=9; to=:7002 attempts=4"))
 {
@@ -116,7 +109,7 @@ SCENARIO(mistake_in_the_variable_costs_its_word_or_its_rule,
     EXPECT_EQ(attempts_to(LOOPBACK, 7002), 4);
     EXPECT_CONTAINS(scenario_stderr(), "RETRY_RULES, rule 1: deadline: '5' needs a unit");
     EXPECT_CONTAINS(scenario_stderr(), "RETRY_RULES, rule 2: 'too' is not a key");
-    EXPECT_EQ(count_occurrences(scenario_stderr(), "RETRY_RULES"), 2);
+    EXPECT_EQ(count_occurrences(scenario_stderr(), ": RETRY_RULES"), 2);
 }
 
 /* A path that starts with @ is abstract. */

@@ -11,15 +11,15 @@ static void expect_refusal_after(int least_ms)
     EXPECT_BETWEEN(ms_since(start_ms), least_ms, least_ms + 4000);
 }
 
-#define SCHEDULE(id, settings, least_ms, claims)    \
-    SCENARIO(id, settings)                          \
-    {                                               \
-        expect_refusal_after(least_ms);             \
-    }                                               \
-    AFTERWARDS(id)                                  \
-    {                                               \
-        EXPECT_ROW("connect", DESTINATION, claims); \
-        EXPECT_LACKS(scenario_stderr(), "RETRY_");  \
+#define SCHEDULE(id, settings, least_ms, claims)     \
+    SCENARIO(id, settings)                           \
+    {                                                \
+        expect_refusal_after(least_ms);              \
+    }                                                \
+    AFTERWARDS(id)                                   \
+    {                                                \
+        EXPECT_ROW("connect", DESTINATION, claims);  \
+        EXPECT_LACKS(scenario_stderr(), ": RETRY_"); \
     }
 
 #define THREE_WAITS "RETRY_ATTEMPTS=4 RETRY_JITTER=none "

@@ -2,7 +2,6 @@
 #include "tests/unit/fixture.h"
 
 static const struct circumstances stream = {.is_stream = true};
-static const struct circumstances not_last = {.is_stream = true, .has_next_address = true};
 
 /* Why the call's first failure is final, or REASON_NONE. */
 static enum reason first_failure(struct retry retry, struct circumstances circumstances, int error)
@@ -66,23 +65,6 @@ TEST(host_without_ipv6_fails_at_once)
     EXPECT_EQ(first_failure(connect_to("[::ffff:10.0.0.1]:80", ""), stream, ENETUNREACH),
               REASON_NONE);
     EXPECT_EQ(refusal("[fd00::1]:80", "", stream), REASON_NONE);
-}
-
-TEST(rule_for_a_name_or_a_block_does_not_stall_a_failover)
-{
-    EXPECT_EQ(refusal("db@10.0.0.1:80", "", not_last), REASON_NEXT_ADDRESS);
-    EXPECT_EQ(refusal("db@10.0.0.1:80", "to=db deadline=2m", not_last), REASON_NEXT_ADDRESS);
-    EXPECT_EQ(refusal("db@10.0.0.1:80", "to=10.0.0.0/8", not_last), REASON_NEXT_ADDRESS);
-    EXPECT_EQ(refusal("db@10.0.0.1:80", "to=10.0.0.1", not_last), REASON_NONE);
-    EXPECT_EQ(refusal("db@10.0.0.1:80", "to=db addresses=each", not_last), REASON_NONE);
-}
-
-TEST(ipv6_loopback_needs_a_rule_where_lookups_are_unseen)
-{
-    const struct circumstances unseen = {.is_stream = true, .lookups_unseen = true};
-    EXPECT_EQ(refusal("[::1]:80", "", unseen), REASON_LOOPBACK_IPV6);
-    EXPECT_EQ(refusal("[::1]:80", "to=::1", unseen), REASON_NONE);
-    EXPECT_EQ(refusal("127.0.0.1:80", "", unseen), REASON_NONE);
 }
 
 TEST(every_reason_has_words)

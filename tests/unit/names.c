@@ -5,7 +5,7 @@
 #include <string.h>
 
 static struct names names;
-static struct later_addresses later;
+static struct other_addresses others;
 
 static uint64_t remember(const char *name, uint16_t port, const char *addresses)
 {
@@ -21,31 +21,39 @@ static uint64_t remember(const char *name, uint16_t port, const char *addresses)
 static const char *recall(const char *description, uint64_t preferred)
 {
     struct destination destination = destination_from(CALL_CONNECT, description);
-    bool is_known = names_recall(&names, preferred, &destination, &later);
+    bool is_known = names_recall(&names, preferred, &destination);
+    names_recall_others(&names, &destination, &others);
     EXPECT_EQ(is_known, destination.name[0] != '\0');
     return text("%s", destination.name);
 }
 
-TEST(address_recalls_its_name_and_what_followed_it)
+static void expect_other(int index, const char *ip)
 {
-    struct address second = address_from("10.0.0.2");
-    remember("db", 0, "::1 10.0.0.2 ::1 10.0.0.3");
-    EXPECT_TEXT(recall("[::1]:80", 0), "db");
-    EXPECT_EQ(later.count, 2);
-    EXPECT(address_equals(&later.each[0], &second));
-    EXPECT_TEXT(recall("10.0.0.3:80", 0), "db");
-    EXPECT_EQ(later.count, 0);
-    EXPECT_TEXT(recall("10.0.0.4:80", 0), "");
+    struct address address = address_from(ip);
+    EXPECT(index < others.count && address_equals(&others.each[index], &address));
 }
 
-TEST(new_answer_replaces_the_old_order)
+TEST(address_recalls_its_name_and_the_rest_of_its_answer)
 {
-    remember("db", 0, "10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.4 10.0.0.5 10.0.0.6");
-    recall("10.0.0.1:80", 0);
-    EXPECT_EQ(later.count, MAX_LATER_ADDRESSES);
-    remember("db", 0, "10.0.0.2 10.0.0.1");
-    recall("10.0.0.1:80", 0);
-    EXPECT_EQ(later.count, 0);
+    remember("db", 0, "::1 10.0.0.2 ::1 10.0.0.3");
+    EXPECT_TEXT(recall("10.0.0.2:80", 0), "db");
+    EXPECT_EQ(others.count, 2);
+    expect_other(0, "10.0.0.3");
+    expect_other(1, "::1");
+    EXPECT_TEXT(recall("10.0.0.4:80", 0), "");
+    EXPECT_EQ(others.count, 0);
+}
+
+TEST(new_answer_replaces_the_old_one)
+{
+    remember("db", 0, "::1 ::2 ::3 ::4 ::5 ::6 ::7 ::8 ::9");
+    recall("[::1]:80", 0);
+    EXPECT(others.count == MAX_OTHER_ADDRESSES && others.has_more);
+    recall("[::2]:80", 0);
+    EXPECT(others.count == MAX_OTHER_ADDRESSES && !others.has_more);
+    remember("db", 0, "::2");
+    recall("[::2]:80", 0);
+    EXPECT_EQ(others.count, 0);
 }
 
 TEST(shared_address_goes_by_port_then_preference_then_age)
@@ -97,7 +105,7 @@ static void *rewrite_and_read(void *unused)
     for (int i = 0; i < 20000; i++) {
         memset(name, 'a' + i % 26, sizeof name - 1);
         names_remember(&names, name, &answer);
-        if (names_recall(&names, 0, &destination, NULL))
+        if (names_recall(&names, 0, &destination))
             EXPECT_EQ(strspn(destination.name, (char[]){destination.name[0], 0}), sizeof name - 1);
     }
     return unused;
