@@ -49,8 +49,7 @@ enum {
     CONNECTS = 1 << CALL_CONNECT,
     LOOKUPS = 1 << CALL_GETADDRINFO,
     SENDS = 1 << CALL_SEND,
-    RECEIVES = 1 << CALL_RECV,
-    TRANSFERS = SENDS | RECEIVES
+    RECEIVES = 1 << CALL_RECV
 };
 
 static unsigned possible_calls(int failure)
@@ -63,12 +62,12 @@ static unsigned possible_calls(int failure)
     case FAILURE_SHORT:
     case FAILURE_RESET:
     case FAILURE_STALL:
-        return TRANSFERS;
+        return TRANSFER_CALLS;
     case FAILURE_DOWN:
-        return CONNECTS | TRANSFERS;
+        return CONNECTS | TRANSFER_CALLS;
     default:
         /* Any call can fail with any errno: a lookup does so as EAI_SYSTEM. */
-        return failure < 0 ? LOOKUPS : CONNECTS | LOOKUPS | TRANSFERS;
+        return failure < 0 ? LOOKUPS : CONNECTS | LOOKUPS | TRANSFER_CALLS;
     }
 }
 
@@ -81,7 +80,7 @@ static unsigned natural_calls(const struct fault_spec *spec, int failure)
 {
     static const int of_send[] = {FAILURE_SHORT, FAILURE_RESET, ENOBUFS, ENOMEM, 0};
     if (is_about_bytes(spec))
-        return possible_calls(failure) & TRANSFERS;
+        return possible_calls(failure) & TRANSFER_CALLS;
     if (error_is_among(failure, of_send))
         return SENDS;
     return failure > 0 && failure < FAILURE_HANG ? CONNECTS : possible_calls(failure);
@@ -89,9 +88,9 @@ static unsigned natural_calls(const struct fault_spec *spec, int failure)
 
 unsigned fault_spec_natural_calls(const struct fault_spec *spec)
 {
-    unsigned calls = spec->bandwidth > 0 ? TRANSFERS : 0;
+    unsigned calls = spec->bandwidth > 0 ? TRANSFER_CALLS : 0;
     if (spec->failures.count == 0)
-        return is_about_bytes(spec) ? TRANSFERS : CONNECTS;
+        return is_about_bytes(spec) ? TRANSFER_CALLS : CONNECTS;
     for (int i = 0; i < spec->failures.count; i++)
         calls |= natural_calls(spec, spec->failures.each[i]);
     return calls;
@@ -103,7 +102,7 @@ const char *fault_spec_flaw(const struct fault_spec *spec, unsigned calls)
         return "a fault rule needs fail=, latency= or bandwidth=";
     if (spec->period_ns != UNLIMITED && spec->for_ns >= spec->period_ns)
         return "period= needs a shorter for=, or the window never closes";
-    if (is_about_bytes(spec) && (calls == 0 || (calls & ~TRANSFERS)))
+    if (is_about_bytes(spec) && (calls == 0 || (calls & ~TRANSFER_CALLS)))
         return "bandwidth= and bytes= are for send and recv, not for a connect or a lookup";
     for (int i = 0; i < spec->failures.count; i++)
         if (!(possible_calls(spec->failures.each[i]) & calls))

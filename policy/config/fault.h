@@ -17,6 +17,7 @@ enum {
 };
 
 enum {
+    TRANSFER_CALLS = 1 << CALL_SEND | 1 << CALL_RECV,
     MAX_FAILURES = 16,
     FAULT_KEY_COUNT = 10
 };

@@ -8,10 +8,6 @@
 /* A blocking receive keeps watch for a `down` that is due within this time. */
 #define DOWN_HORIZON_NS MINUTE
 
-enum {
-    TRANSFERS = 1 << CALL_SEND | 1 << CALL_RECV
-};
-
 _Atomic uint32_t faults_version;
 static _Atomic unsigned readers;
 static _Atomic bool libc_clock_is_true;
@@ -67,7 +63,7 @@ struct fault faults_draw(const struct destination *destination, const struct pro
 {
     struct fault fault = {0};
     struct rule_cursor cursor = {0};
-    if (call_kind_bit(destination->kind) & TRANSFERS)
+    if (call_kind_bit(destination->kind) & TRANSFER_CALLS)
         return fault;
     for (struct rule *rule; (rule = next_rule(&settings, &cursor));) {
         if (!rule->is_fault || rule_match(rule, destination, program) == MATCH_NONE ||
@@ -109,7 +105,7 @@ static struct rule *walk_next(struct walk *walk)
     for (; cursor->source < RULE_SOURCE_COUNT; cursor->source++, cursor->passed = 0)
         while (cursor->passed < walk->rules[cursor->source].count) {
             struct rule *rule = &walk->rules[cursor->source].each[cursor->passed++];
-            if (rule->is_fault && (rule->calls & TRANSFERS))
+            if (rule->is_fault && (rule->calls & TRANSFER_CALLS))
                 return rule;
         }
     readers--;
@@ -139,7 +135,7 @@ void faults_review(void)
     struct rule_cursor cursor = {0};
     bool strikes_transfers = false;
     for (struct rule *rule; (rule = next_rule(&settings, &cursor));)
-        if (rule->is_fault && (rule->calls & TRANSFERS)) {
+        if (rule->is_fault && (rule->calls & TRANSFER_CALLS)) {
             /* This leaves nothing for a walk to set up. */
             seed_of(&settings.rules[cursor.source], cursor.source, rule);
             strikes_transfers = true;

@@ -25,22 +25,18 @@ struct link {
     struct link *next_free;
 };
 
-enum {
-    LINK_CALLS = 1 << CALL_SEND | 1 << CALL_RECV
-};
-
 extern _Atomic unsigned links_in_use;
 
 static inline bool links_have_rules(void)
 {
-    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & LINK_CALLS;
+    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & TRANSFER_CALLS;
 }
 
 /* Whether sends, receives and waits have to look: a rule is in force, or may come or have gone. */
 static inline bool links_may_exist(void)
 {
     return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) &
-           (LINK_CALLS | SLOW_PATH_CHORES);
+           (TRANSFER_CALLS | SLOW_PATH_CHORES);
 }
 
 /* As far as we know without asking the kernel. */

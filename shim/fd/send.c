@@ -240,6 +240,11 @@ static void hand_over_rights_in(const struct msghdr *header)
 
 void send_hand_over_rights(struct transfer transfer)
 {
+    /* Only a unix socket carries any, and looking at a header may take a system call. */
+    const struct descriptor *carrier = descriptor_find(transfer.fd);
+    sa_family_t family = descriptor_watch(carrier) != WATCH_NONE ? carrier->peer.any.sa_family : 0;
+    if (family == AF_INET || family == AF_INET6)
+        return;
     for (const struct msghdr *header; (header = transfer_header(&transfer)); transfer.count--) {
         hand_over_rights_in(header);
         if (transfer.form != FORM_MESSAGES)

@@ -15,7 +15,7 @@ ssize_t send_after_failure(struct transfer transfer, int entry_errno);
 static inline bool send_is_plain(const struct descriptor *descriptor, int flags)
 {
     unsigned reasons = atomic_load_explicit(&slow_path_reasons, memory_order_relaxed);
-    return !(reasons & (LINK_CALLS | SLOW_PATH_OBSERVED)) &&
+    return !(reasons & (TRANSFER_CALLS | SLOW_PATH_OBSERVED)) &&
            !((reasons & SLOW_PATH_CHORES) && (links_in_use > 0 || runtime_has_due_chores())) &&
            !breaker_has_seen_failure(CALL_SEND) && !(flags & MSG_MORE) &&
            !descriptor_is_watched(descriptor) &&
