@@ -24,17 +24,19 @@ static void act_as_installed(void)
     setenv("LD_LIBRARY_PATH", build, 1);
     setenv("CPATH", text("%s/shim", source), 1);
     setenv("CLIENTS", text("%s/tests/programs/clients", source), 1);
-    setenv("RETRY_REPORT", REPORT_FILE, 1);
+    /* As a flag gives it, since that holds whichever prefix a recipe uses. */
+    setenv("RETRYSHIM_RUN_REPORT", REPORT_FILE, 1);
 }
 
-/* The first fenced block of a language under a heading, with the tests' port for the page's. */
+/* The first fenced block of a language under a heading, with the tests' port and library. */
 static const char *example(const char *page, const char *heading, const char *language)
 {
     act_as_installed();
-    const char *block =
-        must_run(text("sed -n '/^## %s$/,$p' \"$TEST_SOURCE/docs/%s.md\" | sed -E '1,/^```%s$/d; "
-                      "/^```$/,$d; s/5432|8080/" SERVICE_PORT "/g'",
-                      heading, page, language));
+    const char *block = must_run(text(
+        "sed -n '/^## %s$/,$p' \"$TEST_SOURCE/docs/%s.md\" | sed -E '1,/^```%s$/d; "
+        "/^```$/,$d; s/5432|8080/" SERVICE_PORT
+        "/g; '\"s,=/usr/local/lib/,=$TEST_BUILD/,; s,: /(usr/local/lib|shim)/,: $TEST_BUILD/,\"",
+        heading, page, language));
     EXPECT(*block);
     return block;
 }
@@ -85,6 +87,49 @@ SANDBOXED_TEST(variables_of_the_container)
 {
     expect_to_reach_late_database(
         with_variables_of(example("recipes", "A container", "dockerfile"), "ENV ", PSQL));
+}
+
+static void expect_one_attempt_elsewhere(const char *exports)
+{
+    count_attempts(OTHER_PORT);
+    EXPECT_EQ(run_command(text("%s nc -z " LOOPBACK " %d", exports, OTHER_PORT)).status, 1);
+    EXPECT_EQ(attempts_seen(OTHER_PORT), 1);
+    remove_rules("input");
+}
+
+SANDBOXED_TEST(container_retries_only_what_it_names)
+{
+    expect_one_attempt_elsewhere(
+        with_variables_of(example("recipes", "A container", "dockerfile"), "ENV ", ""));
+}
+
+/* Both recipes give the library's path in one line, and end with the rules. */
+static const char *exports_of_yaml(const char *heading)
+{
+    write_file("block", example("recipes", heading, "yaml"));
+    return "export LD_PRELOAD=$(sed -En 's,.*(LD_PRELOAD|value): /,/,p' block) "
+           "RETRYSHIM_RULES=\"$(sed '1,/: |$/d' block)\";";
+}
+
+SANDBOXED_TEST(variables_of_the_compose_file)
+{
+    const char *exports = exports_of_yaml("Compose");
+    expect_to_reach_late_database(text("%s " PSQL, exports));
+    expect_one_attempt_elsewhere(exports);
+}
+
+SANDBOXED_TEST(variables_of_the_pod)
+{
+    const char *exports = exports_of_yaml("Kubernetes");
+    expect_one_attempt_elsewhere(exports);
+    write_file("/etc/resolv.conf", "nameserver 127.0.0.1\nsearch ns.svc.cluster.local\n");
+    start_dns((struct dns_plan){.fault = DNS_NXDOMAIN, .fault_ms = 300});
+    listen_on(LOOPBACK, OTHER_PORT);
+    must_run(text("%s RETRYSHIM_CHAOS='fail=EPERM first=2' nc -z api %d", exports, OTHER_PORT));
+    EXPECT_ROW("getaddrinfo", "api", "recovered=1");
+    EXPECT_ROW("connect", "api:7001", "recovered=1 last_error=EPERM");
+    listen_after_refusals(2, PORT);
+    must_run(text("%s nc -z " LOOPBACK " " SERVICE_PORT, exports));
 }
 
 SANDBOXED_TEST(batch_script_with_a_dead_endpoint)
