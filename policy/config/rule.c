@@ -174,14 +174,6 @@ enum match rule_match(const struct rule *rule, const struct destination *destina
     return closest;
 }
 
-bool rule_listens(const struct rule *rule)
-{
-    for (size_t i = 0; i < rule->pattern_count; i++)
-        if (rule->patterns[i].is_local)
-            return true;
-    return false;
-}
-
 void rules_carry_counts(const struct rules *from, struct rules *to)
 {
     for (size_t i = 0; i < from->count; i++)

@@ -79,8 +79,5 @@ enum match rule_match(const struct rule *rule, const struct destination *destina
 
 bool rule_covers_program(const struct rule *rule, const struct program *program);
 
-/* It has `listen`. */
-bool rule_listens(const struct rule *rule);
-
 /* Lets fault rules that a reload left unchanged count on, so that `first=3` stays three. */
 void rules_carry_counts(const struct rules *from, struct rules *to);
