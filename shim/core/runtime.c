@@ -98,14 +98,14 @@ static void follow_config(void)
     }
 }
 
-static bool chores_are_due(void)
+bool runtime_has_due_chores(void)
 {
     return stopwatch_start() >= chores_due;
 }
 
 static void do_chores_if_due(void)
 {
-    if (!chores_are_due())
+    if (!runtime_has_due_chores())
         return;
     log_kept_lines(&complaints);
     if (config.path)
@@ -117,7 +117,7 @@ static void do_chores_if_due(void)
 
 void runtime_do_due_chores(void)
 {
-    if (!chores_are_due() || !lock_enter())
+    if (!runtime_has_due_chores() || !lock_enter())
         return;
     do_chores_if_due();
     lock_leave();

@@ -18,6 +18,7 @@ void runtime_report_doubts(void);
 /* With the lock. Follows RETRY_CONFIG, and changes whenever its rules do. 0 if there is no file. */
 unsigned runtime_rules_version(void);
 
+bool runtime_has_due_chores(void);
 void runtime_do_due_chores(void);
 
 /* At the start of every network call: prints waiting complaints, and follows RETRY_CONFIG. */
