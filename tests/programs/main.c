@@ -6,11 +6,11 @@
 #include "tests/programs/programs.h"
 #include "tests/support/check/suite.h"
 #include "tests/support/clock.h"
+#include "tests/support/leave_out.h"
 #include "tests/support/network.h"
 #include "tests/support/process.h"
 #include "tests/support/report.h"
 #include "tests/support/sockets.h"
-#include "tests/support/leave_out.h"
 
 #include <ctype.h>
 #include <stdlib.h>
