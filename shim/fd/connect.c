@@ -5,6 +5,7 @@
 #include "shim/core/process.h"
 #include "shim/core/ready_check.h"
 #include "shim/core/runtime.h"
+#include "shim/core/shared_state.h"
 #include "shim/core/stand_ins.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/connection.h"
@@ -69,8 +70,10 @@ static void read_tuning(struct connecting *connecting)
     }
 }
 
-/* Goes on from a first attempt that gave `*error`, or with NULL makes it. NOT_DIALLING to stand
- * aside. */
+/*
+ * Goes on from a first attempt that gave `*error`, or with NULL makes it. Returns NOT_DIALLING to
+ * stand aside.
+ */
 __attribute__((noinline)) static int dial(const struct connecting *connecting, const int *error)
 {
     int fd = connecting->fd;
@@ -156,22 +159,33 @@ static int note_connected(const struct connecting *connecting)
     return 0;
 }
 
-/* On loopback the outcome is there already, and some programs act before they wait. */
+/*
+ * On loopback the outcome is there already, and some programs act before they wait. Where connects
+ * have been going well, though, we look only when the program does.
+ */
 static void note_under_way(const struct connecting *connecting)
 {
+    int fd = connecting->fd;
     const struct destination *destination = &connecting->destination;
-    enum socket_state state = socket_state(connecting->fd);
+    bool is_trusted = first_attempt_is_trusted(destination);
+    enum socket_state state = is_trusted ? SOCKET_CONNECTING : socket_state(fd);
     if (state == SOCKET_NOT_TCP)
         return;
     note_connect(connecting);
-    if (state == SOCKET_CLOSED || is_followed(destination))
+    if (state == SOCKET_CLOSED || is_followed(destination)) {
         dial(connecting, &(int){EINPROGRESS});
-    else if (state == SOCKET_CONNECTING)
-        first_attempt_begin(connecting->fd, &connecting->peer, &connecting->request, destination);
-    else {
+        return;
+    }
+    if (state == SOCKET_CONNECTING) {
+        first_attempt_begin(fd, &connecting->peer, &connecting->request, destination,
+                            is_trusted ? 0 : socket_identity(fd));
+        shared_state_flush_now_and_then(connecting->request.stopwatch);
+    } else {
         call_count_plain_success(destination, connecting->request.stopwatch);
         keep_peer(connecting, WATCH_CONNECTED_LATE);
     }
+    if (!is_trusted)
+        first_attempt_consider_trust(fd, &connecting->peer, destination);
 }
 
 static int connect_plainly(struct connecting *connecting)

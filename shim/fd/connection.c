@@ -30,9 +30,40 @@ static void note_highest(int fd)
         continue;
 }
 
+static _Atomic uint64_t *trust_in(const struct destination *destination, uint64_t *key)
+{
+    static _Atomic uint64_t trusted[256];
+    *key = hash_mix(address_hash(&destination->address), destination->port);
+    return &trusted[*key % (sizeof trusted / sizeof *trusted)];
+}
+
+bool first_attempt_is_trusted(const struct destination *destination)
+{
+    uint64_t key;
+    const _Atomic uint64_t *slot = trust_in(destination, &key);
+    return atomic_load_explicit(slot, memory_order_relaxed) == key;
+}
+
+/* A cgroup's program may have rewritten the address, as Cilium's does. */
+void first_attempt_consider_trust(int fd, const union inet_sockaddr *peer,
+                                  const struct destination *destination)
+{
+    uint64_t key;
+    _Atomic uint64_t *slot = trust_in(destination, &key);
+    if (socket_was_aimed_at(fd, peer))
+        *slot = key;
+}
+
+bool connection_is_genuine(int fd, const struct descriptor *descriptor)
+{
+    uint64_t identity = descriptor->identity;
+    return identity != 0 ? socket_identity(fd) == identity
+                         : socket_was_aimed_at(fd, &descriptor->peer);
+}
+
 void first_attempt_begin(int fd, const union inet_sockaddr *peer,
                          const struct connect_request *request,
-                         const struct destination *destination)
+                         const struct destination *destination, uint64_t identity)
 {
     struct descriptor *descriptor = descriptor_claim(fd);
     enum watch watch = descriptor_watch(descriptor);
@@ -44,7 +75,7 @@ void first_attempt_begin(int fd, const union inet_sockaddr *peer,
     descriptor->peer = *peer;
     descriptor->request = *request;
     atomic_store_explicit(&descriptor->generation, process.generation, memory_order_relaxed);
-    atomic_store_explicit(&descriptor->identity, socket_identity(fd), memory_order_relaxed);
+    atomic_store_explicit(&descriptor->identity, identity, memory_order_relaxed);
     atomic_store_explicit(&descriptor->row, row, memory_order_relaxed);
     atomic_store_explicit(&descriptor->health_key, call_health_key(destination),
                           memory_order_relaxed);
@@ -134,6 +165,8 @@ static struct dial *new_dial(struct dial_request wanted, const struct connect_re
     if (!dial)
         return NULL;
     struct call *call = dial_call(dial);
+    uint64_t key;
+    *trust_in(&call->retry.destination, &key) = 0;
     call->retry.started_ns = stopwatch_started_ns(request->stopwatch);
     call->name_hint = request->name_hint;
     call->thread = request->thread;
@@ -275,7 +308,7 @@ static struct descriptor *take_over(int fd, struct descriptor *descriptor, struc
 {
     bool is_inherited = descriptor->generation != process.generation;
     bool is_first = descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT;
-    bool is_sound = socket_identity(fd) == descriptor->identity && socket_is_plain_tcp(fd);
+    bool is_sound = connection_is_genuine(fd, descriptor) && socket_is_plain_tcp(fd);
     if (is_first && !is_sound)
         first_attempt_abandoned(descriptor);
     if (is_first && !(is_sound && end_first_attempt(descriptor, WATCH_DIALLING)))
@@ -293,7 +326,7 @@ static struct descriptor *take_over(int fd, struct descriptor *descriptor, struc
         descriptor_change_watch(descriptor, WATCH_DIALLING, WATCH_NONE);
         return NULL;
     }
-    attach(descriptor, fd, dial, descriptor->identity);
+    attach(descriptor, fd, dial, socket_identity(fd));
     if (!take_hold(descriptor, visit.is_uninvited)) {
         release(descriptor, WATCH_NONE);
         return NULL;

@@ -11,12 +11,23 @@
 #include "shim/core/dial.h"
 #include "shim/fd/descriptor.h"
 
-/* These three need no lock. The last two return false if it was not on its first attempt. */
+/*
+ * A destination is trusted from a connect that was not refused at once, until one needs a dial. A
+ * first attempt to it costs no system call, and its socket is known by its peer alone.
+ */
+bool first_attempt_is_trusted(const struct destination *destination);
+void first_attempt_consider_trust(int fd, const union inet_sockaddr *peer,
+                                  const struct destination *destination);
+/* `identity` is 0 for a trusted destination. */
 void first_attempt_begin(int fd, const union inet_sockaddr *peer,
                          const struct connect_request *request,
-                         const struct destination *destination);
+                         const struct destination *destination, uint64_t identity);
+/* These two return false if it was not on its first attempt. */
 bool first_attempt_succeeded(struct descriptor *descriptor);
 bool first_attempt_abandoned(struct descriptor *descriptor);
+
+/* Whether the watched descriptor is still the same socket. Needs no lock. */
+bool connection_is_genuine(int fd, const struct descriptor *descriptor);
 
 /* Begins a visit, with a new dial that the caller starts or adopts. NULL to stand aside. */
 struct descriptor *connection_create(struct dial_request dial,

@@ -81,7 +81,7 @@ void connection_hand_over(int fd)
 {
     const struct descriptor *descriptor = descriptor_find(fd);
     int saved_errno = errno;
-    if (!descriptor_is_watched(descriptor) || socket_identity(fd) != descriptor->identity) {
+    if (!descriptor_is_watched(descriptor) || !connection_is_genuine(fd, descriptor)) {
         errno = saved_errno;
         return;
     }
@@ -100,7 +100,7 @@ static bool is_inheritable(int fd)
 {
     const struct descriptor *descriptor = descriptor_find(fd);
     return descriptor_is_watched(descriptor) && kernel_fcntl(fd, F_GETFD, 0) == 0 &&
-           socket_identity(fd) == descriptor->identity;
+           connection_is_genuine(fd, descriptor);
 }
 
 void connections_lend(pid_t holder, pid_t child)

@@ -125,11 +125,23 @@ bool socket_is_unix_stream(int fd)
            kernel_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_UNIX;
 }
 
-/* By system call, like the next two, since the library wraps these. */
+/* By system call, since the library wraps getpeername and getsockname. */
 bool socket_has_peer(int fd)
 {
     struct sockaddr peer;
     return syscall(SYS_getpeername, fd, &peer, &(socklen_t){0}) == 0;
+}
+
+bool socket_was_aimed_at(int fd, const union inet_sockaddr *peer)
+{
+    union inet_sockaddr found = {.in6 = {0}};
+    bool is_found =
+        kernel_getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &found, inet_sockaddr_length(peer));
+    /* Both families begin with the family and the port. */
+    return is_found && memcmp(&found, peer, offsetof(struct sockaddr_in, sin_addr)) == 0 &&
+           (peer->any.sa_family == AF_INET
+                ? found.in4.sin_addr.s_addr == peer->in4.sin_addr.s_addr
+                : IN6_ARE_ADDR_EQUAL(&found.in6.sin6_addr, &peer->in6.sin6_addr));
 }
 
 bool socket_local_address(int fd, union inet_sockaddr *address)

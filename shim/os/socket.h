@@ -54,6 +54,8 @@ int64_t socket_timeout_ns(int fd, int option);
 bool socket_is_plain_tcp(int fd);
 bool socket_is_unix_stream(int fd);
 bool socket_has_peer(int fd);
+/* Whether its last connect was to this peer, however that went. */
+bool socket_was_aimed_at(int fd, const union inet_sockaddr *peer);
 
 bool socket_local_address(int fd, union inet_sockaddr *address);
 

@@ -90,3 +90,18 @@ SCENARIO(heir_to_a_blocking_sockets_number_is_untouched, ONE_BACK_OFF)
         expect_untouched(fd);
     }
 }
+
+/* A first attempt to a destination that has been healthy is known by its peer, not its inode. */
+SCENARIO(heir_to_a_trusted_first_attempts_number_is_untouched, "RETRY_DEADLINE=1h")
+{
+    int listener = listen_on(LOOPBACK, PORT);
+    await_connection(begin_connect(LOOPBACK, PORT), PORT);
+    accept_all(listener);
+    int fd = begin_connect(LOOPBACK, PORT);
+    MUST(syscall(SYS_close, fd));
+    struct address elsewhere = address_of(LOOPBACK, OTHER_PORT);
+    EXPECT_EQ(syscall(SYS_socket, AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), fd);
+    EXPECT_ERRNO(syscall(SYS_connect, fd, &elsewhere, elsewhere.size), EINPROGRESS);
+    EXPECT_EQ(await_outcome(fd), ECONNREFUSED);
+    EXPECT_EQ(accept_all(listener), 1);
+}

@@ -1,4 +1,5 @@
 /* Each wait call drives a pending connect, and keeps its own count, time-out and signal mask. */
+#include "tests/support/every_wrapper.h"
 #include "tests/support/scenario.h"
 
 #include <dlfcn.h>
@@ -275,4 +276,19 @@ SCENARIO(wait_on_other_things_drives_the_retries, "")
     int fd = begin_connect(LOOPBACK, PORT);
     EXPECT_EQ(poll_one(listener, POLLIN, PATIENCE_MS), POLLIN);
     await_connection(fd, PORT);
+}
+
+SCENARIO(destination_that_was_healthy_is_retried_in_every_wait, "")
+{
+    require_parking();
+    for (int i = 0; i < WRITABLE_WAIT_COUNT; i++) {
+        in_case(writable_waits[i].name);
+        listen_on(LOOPBACK, PORT + i);
+        await_connection(begin_connect(LOOPBACK, PORT + i), PORT + i);
+        refuse_first(2, PORT + i);
+        int fd = begin_connect(LOOPBACK, PORT + i);
+        EXPECT_EQ(writable_waits[i].wait(fd, PATIENCE_MS), 1);
+        await_connection(fd, PORT + i);
+        close(fd);
+    }
 }
