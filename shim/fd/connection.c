@@ -3,9 +3,9 @@
 #include "shim/core/known_names.h"
 #include "shim/core/moves.h"
 #include "shim/core/process.h"
+#include "shim/core/slow_path.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/epoll_sets.h"
-#include "shim/fd/link.h"
 #include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/fd/relookup.h"
@@ -160,7 +160,7 @@ static struct dial *new_dial(struct dial_request wanted, const struct connect_re
     wanted.tuning = request->tuning;
     wanted.connect_by = connect_for_real;
     /* A fault on the stream has to meet the opening and its answer. */
-    wanted.sees_opening = !links_have_rules();
+    wanted.sees_opening = !slow_path_may_apply(CALL_SEND) && !slow_path_may_apply(CALL_RECV);
     struct dial *dial = dial_new(&wanted);
     if (!dial)
         return NULL;
