@@ -137,7 +137,7 @@ static void print_added_system_calls(const struct workload *workload)
     set_up(&runner, workload);
     MUST(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
     raise(SIGSTOP);
-    printf("%.2g", fewest_system_calls(&runner, SUBJECT) - fewest_system_calls(&runner, BASELINE));
+    printf("%.3g", fewest_system_calls(&runner, SUBJECT) - fewest_system_calls(&runner, BASELINE));
 }
 
 /* Also counts the child's system calls, if it asks to be traced. */
@@ -167,9 +167,9 @@ static const struct workload *group_named(const char *name)
     static const struct {
         const char *name;
         const struct workload *workloads;
-    } groups[] = {{"main", main_workloads},
-                  {"other", other_workloads},
-                  {"in-flight", in_flight_workloads},
+    } groups[] = {{"main", main_workloads},      {"returning", returning_workloads},
+                  {"redis", redis_workloads},    {"http", http_workloads},
+                  {"other", other_workloads},    {"in-flight", in_flight_workloads},
                   {"pending", pending_workloads}};
     for (int i = 0; i < COUNT_OF(groups); i++)
         if (strcmp(name, groups[i].name) == 0)
@@ -177,9 +177,11 @@ static const struct workload *group_named(const char *name)
     FAIL("no group of workloads is named %s", name);
 }
 
-static void prepare(void)
+static void prepare(const char *baseline)
 {
-    load_api(&apis[BASELINE], dlopen(LIBC_SO, RTLD_NOW));
+    void *library = dlopen(baseline, RTLD_NOW);
+    EXPECT(library);
+    load_api(&apis[BASELINE], library);
     load_api(&apis[SUBJECT], RTLD_DEFAULT);
     tracer_stops = shared_memory(sizeof *tracer_stops);
 }
@@ -188,7 +190,7 @@ void measure_calls(char **operands)
 {
     long threads = number_from(operands[1]);
     EXPECT(threads <= MAX_THREADS);
-    prepare();
+    prepare(operands[3] ? operands[3] : LIBC_SO);
     for (const struct workload *each = group_named(operands[0]); each->name; each++) {
         printf("%s\t", each->name);
         if (is_child()) {
@@ -209,7 +211,7 @@ void measure_connect(char **operands)
     const struct workload *workload = main_workloads;
     while (strcmp(workload->name, "connect, blocking") != 0)
         workload++;
-    prepare();
+    prepare(LIBC_SO);
     print_times(workload, 1, 1e6 * (double)number_from(operands[0]));
     putchar('\n');
 }

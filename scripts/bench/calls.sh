@@ -1,7 +1,7 @@
 # The sections of run.sh that time calls inside one process.
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 
-main_calls=("$measure" calls main 1 500)
+main_calls=("$measure" calls main 1 300)
 libfiu=(fiu-run -x -f '')
 
 without_targets() {
@@ -30,55 +30,71 @@ calls_in_flight() {
 }
 
 section_calls() {
+    local floor=$build/bench/libreturning.so returning=("$measure" calls returning 1 700)
     {
-        preloaded "${main_calls[@]}"
+        preloaded "$measure" calls main 1 1000 | tee default.figures
         calls_in_flight
-        LD_PRELOAD=$build/bench/libreturning.so "${main_calls[@]}" | without_targets |
-            sed -n 's/^epoll/floor: &/p'
     } | table 'Healthy calls' ns
+    preloaded "${returning[@]}" "$floor" | table 'Against a wrapper that only returns' ns
+    local title='The same, each against the bare call'
+    LD_PRELOAD=$floor "${returning[@]}" | without_targets | table "$title" ns floor
+    preloaded "${returning[@]}" | without_targets | table "$title" ns retryshim
+
+    "${libfiu[@]}" "$measure" calls main 1 1000 >libfiu.figures
+    # libfiu does not wrap getaddrinfo.
+    cut -f1 default.figures | grep -v getaddrinfo | while read -r row; do
+        compare "$row" 0.5 "$(added_by "$row" libfiu.figures)" "$(added_by "$row" default.figures)"
+    done | table "Added time, against libfiu's" '%'
 }
 
+# condition COLUMN [VARIABLE=VALUE]...
 condition() {
-    tee "$1.figures" | table 'The same calls under other conditions' ns "$1"
+    preloaded "${@:2}" "${main_calls[@]}" | tee "$1.figures" | in_conditions "$1"
+}
+
+in_conditions() {
+    without_targets | table 'Healthy calls under other conditions' ns "$1"
 }
 
 section_conditions() {
     local unmatched='to=elsewhere fail=ECONNREFUSED; to=elsewhere fail=EAI_AGAIN'
     rules 1000 'retry ' >rules.conf
-    "${main_calls[@]}" | without_targets | condition noise
-    "${libfiu[@]}" "${main_calls[@]}" | without_targets | condition libfiu
-    preloaded "${main_calls[@]}" | condition default
-    preloaded "$measure" calls main 8 1000 | condition threads
-    preloaded RETRY_RULES="$(rules 1000 | paste -sd';')" "${main_calls[@]}" | condition rules
-    preloaded RETRY_CONFIG=rules.conf "${main_calls[@]}" | condition file
-    preloaded RETRY_STATE=calls.state "${main_calls[@]}" | condition state
-    preloaded RETRY_CHAOS="$unmatched; to=elsewhere fail=ENOBUFS" "${main_calls[@]}" |
-        without_targets | condition faults
-
-    compare "send, against libfiu's" 0.5 "$(added_by 'send, UDP' libfiu.figures)" \
-        "$(added_by 'send, UDP' default.figures)" | table 'Added time' '%'
+    "${main_calls[@]}" | in_conditions noise
+    condition default
+    preloaded "$measure" calls main 8 600 | in_conditions '8 threads'
+    condition rules RETRY_RULES="$(rules 1000 | paste -sd';')"
+    condition file RETRY_CONFIG=rules.conf
+    condition state RETRY_STATE=calls.state
+    condition faults RETRY_CHAOS="$unmatched; to=elsewhere fail=ENOBUFS"
     compare 'connect with 1,000 rules, against none' 1.01 \
         "$(field 'connect, blocking' 4 default.figures)" \
         "$(field 'connect, blocking' 4 rules.figures)" | table 'Added time' 'x bare'
 }
 
 section_wrappers() {
-    preloaded "$measure" calls other 1 300 | table 'Other wrappers and large inputs' ns
+    preloaded "$measure" calls other 1 200 | table 'Other wrappers and large inputs' ns
 }
 
 section_pending() {
     preloaded "$measure" calls pending 1 1500 |
         table 'A wait on 10,000 idle descriptors while a connect is pending' ns
-    local title='Sockets pending through an outage' outage waiting in_all costs=()
+    local title='CPU time through an outage' outage waiting in_all costs=()
     for sockets in 500 5000; do
         preloaded "$measure" storm $sockets >storm.figures
         read -r outage waiting in_all "costs[$sockets]" <storm.figures
         {
-            compare "$sockets sockets: CPU time while they wait" 0.05 "$outage" "$waiting"
-            compare "$sockets sockets: with their first attempts" 0.05 "$outage" "$in_all"
+            compare "$sockets sockets, while they wait" 0.025 "$outage" "$waiting"
+            compare "$sockets sockets, with their first attempts" '' "$outage" "$in_all"
         } | table "$title" ms
     done
-    compare 'CPU time for each socket until connected, 5000 against 500' 1.10 "${costs[@]}" |
+    ip address add 10.8.0.1 dev lo
+    for peer in '127.0.0.1|loopback' '10.8.0.1|any other address'; do
+        preloaded RETRY_DEADLINE=3s "$measure" idle "${peer%|*}" >idle.figures
+        read -r outage waiting <idle.figures
+        compare "a blocking connect to ${peer#*|}" '' "$outage" "$waiting"
+    done | table "$title" ms
+    ip address delete 10.8.0.1/32 dev lo
+    compare 'for each socket until connected, 5000 against 500' 1.10 "${costs[@]}" |
         table "$title" us
 }
 

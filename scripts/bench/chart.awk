@@ -45,22 +45,23 @@ function legend(x, who, colour) {
     text(x + 16, y + 10, "", who)
 }
 
-$1 ~ /^From the server/ {
+$1 == "Recovery, server on this host" {
     peer[++peers] = substr($2, length("against ") + 1)
     peer_ms[peers] = $3
     our_ms = $4
     slowest = $3 > slowest ? $3 : slowest
 }
 
-$9 == "default" { call[++calls] = $2 }
-
-$9 == "default" || $9 == "libfiu" {
-    added[$9, $2] = percent = ($5 - 1) * 100
-    dearest = percent > dearest ? percent : dearest
+$1 == "Added time, against libfiu's" {
+    call[++calls] = $2
+    added["libfiu", $2] = $3
+    added["default", $2] = $4
+    dearest = $3 > dearest ? $3 : dearest
+    dearest = $4 > dearest ? $4 : dearest
 }
 
 END {
-    heading("Mean time from the server's return to the client's connection")
+    heading("Mean time from a local server's return to the client's connection")
     recovery_bar("curl with retryshim", our_ms, OURS)
     for (i = 1; i <= peers; i++)
         recovery_bar(peer[i], peer_ms[i], THEIRS)

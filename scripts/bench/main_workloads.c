@@ -3,6 +3,8 @@
 #include "scripts/bench/mirror.h"
 #include "tests/support/expect.h"
 
+#include <string.h>
+
 static void call_send(struct fixture *f)
 {
     MUST(f->api->send(f->fd, f->bytes, SMALL_SIZE, 0));
@@ -83,37 +85,92 @@ static void call_epoll_ctl(struct fixture *f)
     MUST(f->api->epoll_ctl(f->epoll_fd, EPOLL_CTL_MOD, f->fd, &(struct epoll_event){EPOLLIN, {0}}));
 }
 
+static void call_dup(struct fixture *f)
+{
+    f->slot->fd = MUST(f->api->dup(f->fd));
+}
+
+static void call_fcntl(struct fixture *f)
+{
+    MUST(f->api->fcntl(f->fd, F_GETFL));
+}
+
+static void call_accept(struct fixture *f)
+{
+    f->slot->accepted = MUST(f->api->accept(f->peer, NULL, NULL));
+}
+
+static void close_both_ends(struct fixture *f)
+{
+    close_with_reset(f->slot->fd);
+    MUST(close(f->slot->accepted));
+}
+
+/* Two addresses in turn, which might stand in for each other. servers.sh starts the servers. */
+static void exchange(struct fixture *f, const char *request)
+{
+    struct sockaddr_in server = {AF_INET, htons(PORT), {0}, {0}};
+    server.sin_addr.s_addr = htonl(INADDR_LOOPBACK + (f->slot - f->slots) % 2);
+    int fd = MUST(f->api->socket(AF_INET, SOCK_STREAM, 0));
+    MUST(f->api->connect(fd, (struct sockaddr *)&server, sizeof server));
+    MUST(f->api->write(fd, request, strlen(request)));
+    EXPECT(f->api->read(fd, f->bytes, sizeof f->bytes) > 0);
+    MUST(f->api->close(fd));
+}
+
+static void ask_redis(struct fixture *f)
+{
+    exchange(f, "*2\r\n$3\r\nGET\r\n$3\r\nkey\r\n");
+}
+
+static void ask_http(struct fixture *f)
+{
+    exchange(f, "GET / HTTP/1.1\r\nHost: test\r\n\r\n");
+}
+
 const struct workload main_workloads[] = {
-    {"send, UDP", "1.03", 32, open_udp_pair, {{call_send, TIMED}, {drain_peer, UNTIMED}}},
-    {"write, TCP", "1.03", 32, open_tcp_pair, {{call_write, TIMED}, {drain_peer, UNTIMED}}},
+    {"send, UDP", "1.02", 32, open_udp_pair, {{call_send, TIMED}, {drain_peer, UNTIMED}}},
+    {"write, TCP", "1.02", 32, open_tcp_pair, {{call_write, TIMED}, {drain_peer, UNTIMED}}},
     {"connect, blocking",
-     "1.03",
+     "1.02",
      8,
      open_listener,
      {{new_socket, UNTIMED}, {call_connect, TIMED}, {hang_up, UNTIMED}}},
     {"connect, non-blocking",
-     "1.03",
+     "1.02",
      8,
      open_listener,
      {{new_nonblocking_socket, UNTIMED},
       {start_connect, TIMED},
       {finish_connect, TIMED},
       {hang_up, UNTIMED}}},
-    {"getaddrinfo", "1.03", 16, NULL, {{call_getaddrinfo, TIMED}}},
-    {"write, /dev/null", "1.05", MAX_BATCH, open_null, {{call_write, TIMED}}},
-    {"read, /dev/zero", "1.05", MAX_BATCH, open_zero, {{call_read, TIMED}}},
-    {"close", "1.05", MAX_BATCH, open_null, {{new_duplicate, UNTIMED}, {call_close, TIMED}}},
-    {"poll(0)", "1.05", MAX_BATCH, watch_idle, {{poll_idle, TIMED}}},
-    {"select(0)", "1.05", MAX_BATCH, watch_idle, {{select_idle, TIMED}}},
-    {"epoll_wait(0)", "1.05", MAX_BATCH, watch_idle, {{epoll_idle, TIMED}}},
-    {"epoll_wait(1 s), one ready", "1.05", MAX_BATCH, watch_ready, {{epoll_ready, TIMED}}},
-    {"epoll_ctl", "1.05", MAX_BATCH, watch_idle, {{call_epoll_ctl, TIMED}}},
+    {"getaddrinfo", "1.02", 16, NULL, {{call_getaddrinfo, TIMED}}},
+    {"write, /dev/null", "1.02", MAX_BATCH, open_null, {{call_write, TIMED}}},
+    {"read, /dev/zero", "1.02", MAX_BATCH, open_zero, {{call_read, TIMED}}},
+    {"close", "1.02", MAX_BATCH, open_null, {{new_duplicate, UNTIMED}, {call_close, TIMED}}},
+    {"poll(0)", "1.02", MAX_BATCH, watch_idle, {{poll_idle, TIMED}}},
+    {"select(0)", "1.02", MAX_BATCH, watch_idle, {{select_idle, TIMED}}},
+    {0},
+};
+
+/* Their wrappers must see the result, so the targets are against preloads/returning.c. */
+const struct workload returning_workloads[] = {
+    {"epoll_wait(0)", "1.02", MAX_BATCH, watch_idle, {{epoll_idle, TIMED}}},
+    {"epoll_wait(1 s), one ready", "1.02", MAX_BATCH, watch_ready, {{epoll_ready, TIMED}}},
+    {"epoll_ctl", "1.02", MAX_BATCH, watch_idle, {{call_epoll_ctl, TIMED}}},
+    {"dup", "1.02", MAX_BATCH, open_null, {{call_dup, TIMED}, {close_slot, UNTIMED}}},
+    {"fcntl", "1.02", MAX_BATCH, open_null, {{call_fcntl, TIMED}}},
+    {"accept",
+     "1.02",
+     8,
+     open_listener,
+     {{new_connection, UNTIMED}, {call_accept, TIMED}, {close_both_ends, UNTIMED}}},
     {0},
 };
 
 const struct workload in_flight_workloads[] = {
     {"connect, in flight on return",
-     "1.03",
+     "1.02",
      8,
      open_mirror,
      {{new_nonblocking_socket, UNTIMED},
@@ -135,3 +192,6 @@ const struct workload pending_workloads[] = {
      {{epoll_ready, TIMED}}},
     {0},
 };
+
+const struct workload redis_workloads[] = {{"Redis", "", 2, NULL, {{ask_redis, TIMED}}}, {0}};
+const struct workload http_workloads[] = {{"HTTP", "", 2, NULL, {{ask_http, TIMED}}}, {0}};

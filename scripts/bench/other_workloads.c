@@ -143,11 +143,6 @@ static void call_shutdown(struct fixture *f)
     MUST(f->api->shutdown(f->slot->fd, SHUT_WR));
 }
 
-static void call_dup(struct fixture *f)
-{
-    f->slot->fd = MUST(f->api->dup(f->fd));
-}
-
 static void call_dup2(struct fixture *f)
 {
     MUST(f->api->dup2(f->fd, f->peer));
@@ -156,11 +151,6 @@ static void call_dup2(struct fixture *f)
 static void call_dup3(struct fixture *f)
 {
     MUST(f->api->dup3(f->fd, f->peer, 0));
-}
-
-static void call_fcntl(struct fixture *f)
-{
-    MUST(f->api->fcntl(f->fd, F_GETFL));
 }
 
 static void call_fclose(struct fixture *f)
@@ -224,10 +214,8 @@ const struct workload other_workloads[] = {
      8,
      open_listener,
      {{new_connection, UNTIMED}, {call_shutdown, TIMED}, {hang_up, UNTIMED}}},
-    {"dup", "", MAX_BATCH, open_null, {{call_dup, TIMED}, {close_slot, UNTIMED}}},
     {"dup2", "", MAX_BATCH, open_null, {{call_dup2, TIMED}}},
     {"dup3", "", MAX_BATCH, open_null, {{call_dup3, TIMED}}},
-    {"fcntl", "", MAX_BATCH, open_null, {{call_fcntl, TIMED}}},
     {"fclose", "", MAX_BATCH, open_null, {{new_stream, UNTIMED}, {call_fclose, TIMED}}},
     {"execv, no such file", "", 32, NULL, {{call_execv, TIMED}}},
     {"gethostbyname", "", 16, NULL, {{call_gethostbyname, TIMED}}},

@@ -30,12 +30,25 @@ void measure_recovery(char **operands)
     struct command client = command_from(operands[2]);
     pid_t pid = command_start(&client);
     sleep_ms((int)number_from(operands[1]));
-    int listener = listen_on(LOOPBACK, (int)number_from(operands[0]));
+    int listener = listen_on("0.0.0.0", (int)number_from(operands[0]));
     double return_ns = nanoseconds_by(CLOCK_MONOTONIC);
     EXPECT(poll_one(listener, POLLIN, LONGEST_RECOVERY_MS));
     printf("%.2f\n", (nanoseconds_by(CLOCK_MONOTONIC) - return_ns) / 1e6);
     answer_http(accept_one(listener));
     command_finish(&client, pid);
+}
+
+static double cpu_ms(void)
+{
+    return nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) / 1e6;
+}
+
+void measure_idle(char **operands)
+{
+    double start_cpu_ms = cpu_ms();
+    long long start_ms = now_ms();
+    EXPECT_ERRNO(dial(operands[0], PORT), ECONNREFUSED);
+    printf("%lld\t%.2f\n", ms_since(start_ms), cpu_ms() - start_cpu_ms);
 }
 
 static int begin_connects(long sockets)
@@ -56,11 +69,6 @@ static int count_connections(int epoll_fd, int timeout_ms)
     for (int i = 0; i < ready; i++)
         EXPECT_EQ(socket_error(events[i].data.fd), 0);
     return ready;
-}
-
-static double cpu_ms(void)
-{
-    return nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) / 1e6;
 }
 
 void measure_storm(char **operands)

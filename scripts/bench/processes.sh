@@ -12,44 +12,37 @@ kilobytes() {
         awk -v field="$1:" '$1 == field { print $2 }'
 }
 
-# added_memory ROW FIELD LIBRARY: a mean, since what a page fault maps depends on the load address.
+# A mean, since what a page fault maps depends on the load address.
+mean_kilobytes() {
+    for _ in $(seq 100); do kilobytes "$@"; done | mean
+}
+
+# added_memory ROW FIELD LIBRARY
 added_memory() {
-    local added
-    added=$(for _ in $(seq 200); do
-        echo $(($(kilobytes "$2" "$library") - $(kilobytes "$2" "$3")))
-    done | mean)
-    compare "$1" 1.00 64 "$added"
+    compare "$1" '' "$(mean_kilobytes "$2" "$3")" "$(mean_kilobytes "$2" "$library")"
 }
 
 system_calls_at_start() {
     strace -E LD_PRELOAD="$1" /bin/true 2>&1 | wc -l
 }
 
-# start_against ROW LIBRARY
-start_against() {
-    local added=$(($(system_calls_at_start "$library") - $(system_calls_at_start "$2")))
-    launch "$1" "LD_PRELOAD='$2' /bin/true" "LD_PRELOAD='$library' /bin/true" 1.05 |
-        sed "s/\$/\t$added/"
-}
-
 section_start() {
-    local empty=$build/bench/libempty.so with_libdl=$build/bench/libempty-dl.so
+    local empty=$build/bench/libempty.so added
     local plain="LD_PRELOAD='$empty' /bin/true" ours="LD_PRELOAD='$library' /bin/true"
+    added=$(($(system_calls_at_start "$library") - $(system_calls_at_start "$empty")))
     {
-        start_against 'against an empty preload' "$empty"
-        start_against 'against an empty preload that links libdl' "$with_libdl"
+        launch 'against an empty preload' "$plain" "$ours" 1.05 | sed "s/\$/\t$added/"
+        launch 'with one setting, against none' "$ours" "RETRY_DEADLINE=1m $ours"
         launch 'with 1,000 rules, against none' "$ours" \
             "RETRY_RULES='$(rules 1000 | paste -sd';')' $ours"
-        launch 'empty with libdl, against empty' "$plain" "LD_PRELOAD='$with_libdl' /bin/true"
         launch 'libfiu, against empty' "$plain" \
             "$("${libfiu[@]}" -n /bin/true | tr -d '\\\n')"
         launch 'noise: empty against empty' "$plain" "$plain"
     } | table 'Process start' us
     {
-        added_memory 'resident, over an empty preload' Rss "$empty"
-        added_memory 'resident, over an empty preload that links libdl' Rss "$with_libdl"
-        added_memory 'not shared with other processes, over an empty preload' Anonymous "$empty"
-    } | table 'Memory added before the first network call, against the limit' kB
+        added_memory 'resident, most of it shared' Rss "$empty"
+        added_memory 'not shared with other processes' Anonymous "$empty"
+    } | table 'Memory before the first network call, against an empty preload' kB
 }
 
 # fill_state FILE DESTINATIONS
@@ -60,7 +53,7 @@ fill_state() {
 }
 
 subcommand() {
-    "$measure" launch 700 /bin/true "$2" | label "$1"
+    "$measure" launch 400 /bin/true "$2" | label "$1"
 }
 
 section_commands() {
@@ -84,30 +77,4 @@ section_commands() {
         subcommand 'stats, 2,000 destinations' "$tool stats large.state"
         subcommand 'stats as JSON, 2,000 destinations' "$tool stats large.state --format json"
     } | table 'The command, against /bin/true' us
-}
-
-# Outages are spread evenly from 1 to 4 s. They overlap, each on its own port.
-mean_recovery_ms() {
-    local trials=120 pids=()
-    for trial in $(seq $trials); do
-        local port=$((10000 + trial))
-        "$measure" recovery $port $((1000 + 3000 * (2 * trial - 1) / (2 * trials))) \
-            "PATH=$PATH ${1//PORT/$port}" &
-        pids+=($!)
-        sleep 0.04
-    done >recovery.figures
-    for pid in "${pids[@]}"; do
-        wait "$pid"
-    done
-    mean <recovery.figures
-}
-
-section_recovery() {
-    local url=http://127.0.0.1:PORT/ retry='curl --retry 10 --retry-connrefused' ours theirs
-    ours=$(mean_recovery_ms "LD_PRELOAD='$library' curl $url")
-    for peer in 'wait-for-it|wait-for-it 127.0.0.1:PORT' "curl --retry|$retry $url" \
-        "curl --retry --retry-delay 1|$retry --retry-delay 1 $url"; do
-        theirs=$(mean_recovery_ms "${peer#*|}")
-        compare "against ${peer%|*}" 0.20 "$theirs" "$ours"
-    done | table "From the server's return to the connection" ms
 }

@@ -13,7 +13,8 @@ shift
 measure=$build/bench/measure
 retryshim=$build/retryshim
 library=$build/libretryshim.so
-all_sections=(calls conditions wrappers pending start servers recovery wait faults commands supervise)
+all_sections=(calls conditions wrappers connections pending start servers recovery wait faults
+    commands supervise)
 
 preloaded() {
     env LD_PRELOAD="$library" RETRY_LOG_LEVEL=off RETRY_STATS=off "$@"
@@ -62,6 +63,8 @@ rules() {
 . "$here/processes.sh"
 # shellcheck source=scripts/bench/servers.sh
 . "$here/servers.sh"
+# shellcheck source=scripts/bench/recovery.sh
+. "$here/recovery.sh"
 # shellcheck source=scripts/bench/wait.sh
 . "$here/wait.sh"
 # shellcheck source=scripts/bench/faults.sh
@@ -89,8 +92,10 @@ done
 prepare_network
 describe_machine | tee "$build/bench/machine.txt"
 for section; do
+    began=$SECONDS
     "section_$section" >results.tsv
     mv results.tsv "$build/bench/$section.tsv"
     awk -f "$here/tables.awk" "$build/bench/$section.tsv"
+    printf '\nThe section %s took %d s.\n' "$section" $((SECONDS - began))
 done
 (cd "$build/bench" && cat "${@/%/.tsv}") | awk -v summary=1 -f "$here/tables.awk"

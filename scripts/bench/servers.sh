@@ -1,4 +1,4 @@
-# The section of run.sh that loads real servers, with both server and client preloaded.
+# The sections of run.sh that use real servers.
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 
 write_nginx_config() {
@@ -14,14 +14,18 @@ http {
     upstream backend { server 127.0.0.1:7001; keepalive 32; }
     server { listen 127.0.0.1:7001; return 200 hello; }
     server {
-        listen 127.0.0.1:7000;
+        listen 7000;
         proxy_http_version 1.1;
+        location = / { return 200 hello; }
         location /kept { proxy_set_header Connection ""; proxy_pass http://backend; }
         location /fresh { proxy_pass http://127.0.0.1:7001; }
     }
 }
 END
 }
+
+nginx='nginx -e stderr -p . -c nginx.conf'
+redis='redis-server --port 7000 --bind 127.0.0.1 127.0.0.2'
 
 # with_server PRELOAD SERVER CLIENT: each has a core to itself. Prints the client's output.
 with_server() {
@@ -48,15 +52,14 @@ await_listener() {
 
 # nginx_rate PATH PRELOAD
 nginx_rate() {
-    with_server "$2" "nginx -e stderr -p $PWD -c nginx.conf" \
-        "wrk -t1 -c32 -d1s http://127.0.0.1:7000/$1" |
+    with_server "$2" "$nginx" "wrk -t1 -c32 -d1s http://127.0.0.1:7000/$1" |
         awk '/errors|Non-2xx/ { print > "/dev/stderr"; exit 1 } /^Requests.sec/ { print $2 }'
 }
 
 # redis_rate COMMAND PRELOAD
 redis_rate() {
-    with_server "$2" 'redis-server --port 7000 --bind 127.0.0.1' \
-        "redis-benchmark -p 7000 -t $1 -n 40000 --csv" | awk -F'"' 'NR == 2 { print $4 }'
+    with_server "$2" "$redis" "redis-benchmark -p 7000 -t $1 -n 40000 --csv" |
+        awk -F'"' 'NR == 2 { print $4 }'
 }
 
 # throughput ROW ROUNDS COMMAND...: each round is bare, preloaded and bare again, in rotating order.
@@ -76,8 +79,30 @@ throughput() {
 section_servers() {
     write_nginx_config
     {
-        throughput 'wrk through nginx, connections kept' 15 nginx_rate kept
-        throughput 'wrk through nginx, a connect for each request' 12 nginx_rate fresh
+        throughput 'wrk through nginx, connections kept' 9 nginx_rate kept
+        throughput 'wrk through nginx, a connect for each request' 15 nginx_rate fresh
         throughput 'redis-benchmark, GET' 30 redis_rate get
     } | table 'Throughput' 'requests/s'
+}
+
+# exchange SERVER ROW [TARGET]: only the client is preloaded.
+exchange() {
+    local group=${1/nginx/http}
+    with_server '' "${!1}" "env LD_PRELOAD=$library $measure calls $group 1 1500" |
+        awk -F'\t' -v OFS='\t' -v row="$2" -v target="${3-}" '{ $1 = $1 ", " row; $5 = target } 1'
+}
+
+section_connections() {
+    local named='to=127.0.0.1:7000 deadline=1m; to=127.0.0.2:7000 deadline=1m'
+    write_nginx_config
+    {
+        RETRY_READY=off RETRY_FAILOVER=off exchange redis 'ready and failover off' 1.02
+        exchange redis 'default' 1.02
+        RETRY_RULES=$named exchange redis 'named by a rule'
+        RETRY_READY=always exchange redis 'ready=always'
+        RETRY_READY=redis exchange redis 'ready=redis'
+        exchange nginx 'default' 1.02
+        RETRY_RULES=$named exchange nginx 'named by a rule'
+        RETRY_READY=http:/ exchange nginx 'ready=http:/'
+    } | table 'A connection for one request, to two addresses in turn' ns
 }

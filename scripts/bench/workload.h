@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define API_FUNCTIONS(X) \
-    X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
+    X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) X(accept) \
     X(getaddrinfo) X(gethostbyname) X(gethostbyname_r) \
     X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) \
     X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
@@ -39,6 +39,7 @@ struct fixture {
     int entry_count;
     struct slot {
         int fd;
+        int accepted;
         FILE *stream;
     } slots[MAX_BATCH], *slot; /* one for each call of a batch, and the present call's */
     char bytes[LARGE_SIZE];
@@ -64,5 +65,6 @@ struct workload {
 };
 
 /* Each list ends with an empty entry. */
-extern const struct workload main_workloads[], other_workloads[];
+extern const struct workload main_workloads[], returning_workloads[], other_workloads[];
 extern const struct workload in_flight_workloads[], pending_workloads[];
+extern const struct workload redis_workloads[], http_workloads[];
