@@ -95,8 +95,10 @@ static void try_sample(struct destination destination, const struct program *pro
         destination.port = kind == CALL_GETADDRINFO ? 0 : port;
         struct policy policy;
         struct origin origins[POLICY_KEY_COUNT];
-        policy_resolve(&settings, &(struct query){.destination = &destination, .program = program},
-                       &policy, origins);
+        /* Before a first success, `startup` would hide the deadline. */
+        const struct query query = {
+            .destination = &destination, .program = program, .has_succeeded = true};
+        policy_resolve(&settings, &query, &policy, origins);
         for (struct source *source = sources; source < sources + source_count; source++)
             if (source->calls & call_kind_bit(kind) &&
                 (!source->origin.rule ||

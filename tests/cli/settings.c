@@ -130,6 +130,7 @@ SANDBOXED_TEST(check_has_no_remark_on_settings_that_matter_somewhere)
         "RETRY_RULES='attempts=1; to=db:5432 attempts=unlimited deadline=2m on=+EAI_NONAME'",
         "RETRY_RULES='to=*.test rate=1 on=+EIO; to=db.test rate=2 on=+EPERM; to=db[12] rate=3'",
         "RETRY_RULES='to=db deadline=1m; program=nc,ss attempts=1; to=unix:/run/db'",
+        "RETRY_RULES='to=db startup=2m deadline=5s'",
         "RETRY_DELAY=1s RETRY_ATTEMPTS=1 RETRY_RULES='to=10.0.0.0/8 attempts=3'",
         "RETRY_DEADLINE=1m RETRY_CONNECT_DEADLINE=2m RETRY_ON=any RETRY_SEND_DEADLINE=1s",
         "RETRY_ATTEMPTS=1 RETRY_ATTEMPT_TIMEOUT=1s RETRY_CHAOS='to=db fail=EIO' retryshim run",
