@@ -38,7 +38,6 @@ static struct count_row *new_row(struct count_table *table, const struct destina
     struct text label = text_in(row->label, sizeof row->label);
     destination_format(&label, destination);
     row->kind = destination->kind;
-    row->healthy_key = key;
     row->key = key;
     return row;
 }

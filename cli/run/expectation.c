@@ -67,13 +67,13 @@ static uint64_t total_of(const struct snapshot *snapshot, enum count count)
 }
 
 /*
- * A process hands in each failure and recovery as it happens, and the rest from time to time. What
+ * A process hands in each failure as it happens, and the rest from time to time. What
  * it still held can only have added to a total.
  */
 static bool outlasts_unfinished_process(struct claim claim)
 {
     bool is_lower_bound = (claim.comparison->allowed & (ABOVE | BELOW)) == ABOVE;
-    return is_lower_bound || claim.count == COUNT_FAILED || claim.count == COUNT_RECOVERED;
+    return is_lower_bound || claim.count == COUNT_FAILED;
 }
 
 static bool holds(struct claim claim, const struct snapshot *snapshot)
@@ -97,7 +97,7 @@ static bool is_complete(const struct snapshot *snapshot)
 {
     static const char *const causes[GAP_COUNT] = {
         [GAP_UNWRITTEN] = "could not write them: is TMPDIR full, or out of its reach?",
-        [GAP_NO_VARIABLE] = "was started without " TREE_STATE_VARIABLE,
+        [GAP_NO_VARIABLE] = ("was started without " TREE_STATE_VARIABLE),
         [GAP_NO_LIBRARY] = "was started without the library",
     };
     bool is_whole = snapshot->gaps[GAP_NONE] && snapshot->damaged == 0;

@@ -3,6 +3,8 @@
 #include "shim/core/process.h"
 #include "shim/core/shared_state.h"
 
+#define BURST_NS (10 * MILLISECOND)
+
 _Static_assert(sizeof(struct breaker_area) <= FORK_AREA_SIZE, "the table fits its area");
 
 /* The rate is each process's own. A budget has the position of its destination's health. */
@@ -39,6 +41,18 @@ static bool is_kept_in_file(struct breaker_call call)
     return call.retry->destination.kind != CALL_SEND;
 }
 
+/* Of a burst of calls to a destination that is known to fail, one tells the file for all. */
+static bool is_in_burst(uint64_t key, bool is_known, int64_t now_ns)
+{
+    static uint64_t told_key;
+    static int64_t told_ns;
+    if (is_known && key == told_key && now_ns - told_ns < BURST_NS)
+        return true;
+    told_key = key;
+    told_ns = now_ns;
+    return false;
+}
+
 /* Only a call's first failure asks the breaker: one that is under way keeps its retries. */
 bool breaker_note_attempt_failed(struct breaker_call call, int64_t now_ns)
 {
@@ -49,9 +63,10 @@ bool breaker_note_attempt_failed(struct breaker_call call, int64_t now_ns)
     bool is_first = retry->attempts == 0;
     scope = is_first || scope == 0 ? fork_memory_scope() : scope;
     area->kind_has_failed[retry->destination.kind] = true;
+    bool is_known = find(call.key) != NULL;
     struct health *health =
         health_claim(&area->destinations, health_key_within(call.key, scope), now_ns);
-    if (is_first && is_kept_in_file(call)) {
+    if (is_first && is_kept_in_file(call) && !is_in_burst(call.key, is_known, now_ns)) {
         shared_state_load_health(call.row, call.key, health);
         shared_state_change_health(call.row, call.key, (struct health_change){0}, &retry->policy);
     }

@@ -24,14 +24,6 @@ static inline bool breaker_has_seen_failure(enum call_kind kind)
     return area && atomic_load_explicit(&area->kind_has_failed[kind], memory_order_relaxed);
 }
 
-static inline _Atomic bool *breaker_flags(void)
-{
-    static _Atomic bool none[CALL_KIND_COUNT];
-    struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
-    return area ? area->kind_has_failed : none;
-}
-#define breaker_kind_has_failed (breaker_flags())
-
 /* A failure that may be retried. Returns whether the call must go without its retries. */
 bool breaker_note_attempt_failed(struct breaker_call call, int64_t now_ns);
 /* Whether a failure could find the destination paused. */

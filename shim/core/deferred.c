@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    SMALLEST_QUEUE = 16 * 1024
+    SMALLEST_QUEUE = 16 * 1024,
+    SPARE_QUEUES = 16
 };
 
 struct job {
@@ -23,7 +24,7 @@ struct queue {
 };
 
 static _Thread_local struct queue *mine;
-static struct queue *_Atomic spare;
+static struct queue *_Atomic spares[SPARE_QUEUES];
 static _Atomic int queues_in_use;
 
 static size_t aligned(size_t offset)
@@ -38,9 +39,10 @@ static struct job *job_at(struct queue *queue, size_t offset)
 
 static void release(struct queue *queue)
 {
-    struct queue *none = NULL;
-    if (queue->capacity > SMALLEST_QUEUE || !atomic_compare_exchange_strong(&spare, &none, queue))
-        kernel_free(queue, queue->capacity);
+    for (int i = 0; queue->capacity == SMALLEST_QUEUE && i < SPARE_QUEUES; i++)
+        if (atomic_compare_exchange_strong(&spares[i], &(struct queue *){NULL}, queue))
+            return;
+    kernel_free(queue, queue->capacity);
 }
 
 static void run_my_queue(void)
@@ -62,7 +64,9 @@ static bool make_room(size_t size)
     if (mine && needed <= mine->capacity)
         return true;
     size_t capacity = needed <= SMALLEST_QUEUE ? SMALLEST_QUEUE : 2 * needed;
-    struct queue *queue = capacity == SMALLEST_QUEUE ? atomic_exchange(&spare, NULL) : NULL;
+    struct queue *queue = NULL;
+    for (int i = 0; capacity == SMALLEST_QUEUE && !queue && i < SPARE_QUEUES; i++)
+        queue = atomic_exchange(&spares[i], NULL);
     if (!queue && !(queue = kernel_allocate(capacity)))
         return false;
     if (mine) {

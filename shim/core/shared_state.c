@@ -163,16 +163,26 @@ static bool store_counts(struct state_file *file, struct row_update *update, boo
     return state_write(file, &record);
 }
 
-/* Makes the counts of the updates that still name this store news again. */
+/* What the store did not take becomes news again. */
 static void take_back(enum store store, const struct update *updates, size_t count)
 {
     bool has_entered = lock_enter();
-    for (const struct update *update = updates; update < updates + count; update++)
-        if (update->store == store && !update->is_note)
+    for (const struct update *update = updates; update < updates + count; update++) {
+        if (update->store != store)
+            continue;
+        if (!update->is_note)
             for (enum count each = 0; each < COUNTS_IN_A_ROW; each++)
                 update->counts.row->shared[store][each] -= update->counts.news.counts[each];
+        else if (update->note.kind == NOTE_RUN)
+            has_open_account = update->note.expires_ns == 0;
+    }
     if (has_entered)
         lock_leave();
+}
+
+static bool is_meant_for(enum store store, bool keeps_notes, const struct update *update)
+{
+    return update->store == store || (keeps_notes && update->store == STORE_FIRST_USABLE);
 }
 
 /* Returns whether the store has taken all that was meant for it. */
@@ -180,7 +190,7 @@ static bool deliver_to(enum store store, struct update *updates, size_t count, b
 {
     int64_t patience_ns = -1;
     for (size_t i = 0; i < count; i++)
-        if (updates[i].store == store || (keeps_notes && updates[i].store == STORE_FIRST_USABLE))
+        if (is_meant_for(store, keeps_notes, &updates[i]))
             patience_ns = larger(patience_ns, updates[i].patience_ns);
     if (patience_ns < 0)
         return !stores[store].has_failed;
@@ -188,7 +198,7 @@ static bool deliver_to(enum store store, struct update *updates, size_t count, b
     size_t done = 0;
     if (open_store(store, &file, patience_ns)) {
         for (struct update *update = updates; done < count; done++, update++) {
-            if (update->store != store && !(keeps_notes && update->store == STORE_FIRST_USABLE))
+            if (!is_meant_for(store, keeps_notes, update))
                 continue;
             if (update->is_note ? !state_write_note(&file, &update->note)
                                 : !store_counts(&file, &update->counts, keeps_notes))
@@ -371,7 +381,7 @@ void shared_state_begin_wait(struct wait_entry *entry, struct count_row *row, ui
         return;
     if (entry->number != 0 && row->kind != CALL_SEND)
         shared_state_change_health(row, health_key, (struct health_change){0}, &retry->policy);
-    else
+    else if (stores[STORE_USERS].path)
         shared_state_flush_row(row);
     entry->number = entry->number ? entry->number : ++waits;
     entry->renew_ns = capped_sum(retry->due_ns, WAIT_RENEWAL_NS);

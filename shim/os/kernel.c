@@ -85,11 +85,6 @@ bool kernel_status_of_path(const char *path, struct file_status *status)
     return status_at(AT_FDCWD, path, 0, status);
 }
 
-bool kernel_status_of_entry(int directory, const char *name, struct file_status *status)
-{
-    return status_at(directory, name, AT_SYMLINK_NOFOLLOW, status);
-}
-
 int kernel_poll(int fd, short events, int64_t timeout_ns)
 {
     struct pollfd entry = {.fd = fd, .events = events};

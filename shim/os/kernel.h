@@ -40,9 +40,6 @@ int kernel_fcntl(int fd, int command, int argument);
 bool kernel_status_of_fd(int fd, struct file_status *status);
 bool kernel_status_of_path(const char *path, struct file_status *status);
 
-/* Does not follow a symbolic link. */
-bool kernel_status_of_entry(int directory, const char *name, struct file_status *status);
-
 /* The events of one descriptor, or 0. */
 int kernel_poll(int fd, short events, int64_t timeout_ns);
 void kernel_sleep(int64_t duration_ns);

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 /*
- * Like kernel_open, for an absolute path. Fails with ELOOP at a symbolic link that another user
+ * Like kernel_open. Fails with ELOOP at a symbolic link that another user
  * could have planted, in any component, and with EMLINK at such a hard link.
  */
 int safe_open(const char *path, int flags, mode_t mode);

@@ -52,19 +52,31 @@ EXPORT void quick_exit(int status)
     __builtin_unreachable();
 }
 
-/* Returns what run_tree_start_failed takes. */
+/* Returns what run_tree_start_failed takes, as does before_spawn. */
+static uint64_t before_exec(const char *program, char *const *environment)
+{
+    if (!shim_is_active())
+        return 0;
+    connections_before_exec();
+    shim_before_exec();
+    return run_tree_before_start(program, environment);
+}
+
+/* Says who has inherited the sockets that are being retried: 0 for nobody. */
+static void lend_connections(pid_t heir)
+{
+    if (shim_is_active() && descriptors_are_watched())
+        connections_lend(getpid(), heir);
+}
+
+/* Until the child's pid is known, ours stands for it. */
 static uint64_t before_spawn(const char *program, char *const *environment)
 {
     if (!shim_is_active())
         return 0;
+    if (descriptors_are_watched())
+        lend_connections(getpid());
     return run_tree_before_start(program, environment);
-}
-
-static uint64_t before_exec(const char *program, char *const *environment)
-{
-    uint64_t start = before_spawn(program, environment);
-    shim_before_exec();
-    return start;
 }
 
 /* An exec that returns has failed, and so has a spawn that returns anything but 0. */
@@ -169,22 +181,30 @@ EXPORT int execle(const char *path, const char *first, ...)
     return result;
 }
 
+static int spawn(__typeof__(&posix_spawn) real, pid_t *pid, const char *program,
+                 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
+                 char *const arguments[], char *const environment[])
+{
+    pid_t unwanted;
+    pid = pid ? pid : &unwanted;
+    uint64_t start = before_spawn(program, environment);
+    int error = real(pid, program, actions, attributes, arguments, environment);
+    lend_connections(error == 0 ? *pid : 0);
+    return after_start(start, error);
+}
+
 EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                        const posix_spawnattr_t *attributes, char *const arguments[],
                        char *const environment[])
 {
-    uint64_t start = before_spawn(path, environment);
-    return after_start(start,
-                       REAL(posix_spawn)(pid, path, actions, attributes, arguments, environment));
+    return spawn(REAL(posix_spawn), pid, path, actions, attributes, arguments, environment);
 }
 
 EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
                         const posix_spawnattr_t *attributes, char *const arguments[],
                         char *const environment[])
 {
-    uint64_t start = before_spawn(file, environment);
-    return after_start(start,
-                       REAL(posix_spawnp)(pid, file, actions, attributes, arguments, environment));
+    return spawn(REAL(posix_spawnp), pid, file, actions, attributes, arguments, environment);
 }
 
 /* The copy escapes close-on-exec, and is made inside libc. */
@@ -199,7 +219,9 @@ EXPORT int system(const char *command)
 {
     if (command)
         before_spawn("sh", environ);
-    return REAL(system)(command);
+    int status = REAL(system)(command);
+    lend_connections(0);
+    return status;
 }
 
 EXPORT FILE *popen(const char *command, const char *mode)

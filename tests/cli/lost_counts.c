@@ -72,7 +72,7 @@ SANDBOXED_TEST(killed_child_fails_only_the_claims_that_it_leaves_open)
 {
     start_server((struct server_plan){0});
     write_file("child", PYTHON CONNECT CONNECT DIE "'; true");
-    output_of(EXPECTING "'failed=0,recovered=0,calls>0' sh child");
+    output_of(EXPECTING "'failed=0,calls>0' sh child");
     EXPECT_REFUSAL(EXPECTING "'calls<2' sh child", 1, "counts are missing: python3 was killed");
 }
 

@@ -181,3 +181,14 @@ SANDBOXED_TEST(format_version_1_is_read_and_added_to)
     load_rows_of("state");
     EXPECT_ROW("connect", DESTINATION, "calls=3 injected=1");
 }
+
+SANDBOXED_TEST(breaker_in_the_file_opens_though_every_caller_is_killed)
+{
+    long long start_ms = now_ms();
+    while (sh("RETRY_STATE=state RETRY_DEADLINE=1s RETRY_BREAKER=2 " PRELOADED
+              "timeout --foreground -s KILL 0.4 " KNOCK)
+               .status != 1)
+        EXPECT(ms_since(start_ms) < 2000 + PATIENCE_MS);
+    EXPECT(ms_since(start_ms) >= 2000);
+    EXPECT_CONTAINS(output_of("retryshim stats state"), "retries are paused");
+}

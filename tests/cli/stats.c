@@ -73,3 +73,45 @@ SANDBOXED_TEST(what_cannot_be_shown_is_named)
     EXPECT_REFUSAL(": >empty; retryshim stats empty >/dev/full", 1, "cannot write");
     EXPECT_QUIET("retryshim stats empty --format json", "[]\n");
 }
+
+#define WAITER "exec env RETRY_STATE=state RETRY_DEADLINE=1m RETRY_LOG_LEVEL=off " PRELOADED
+#define LABELS "{call=\"connect\",destination=\"" DESTINATION "\"} "
+
+static bool is_waiting(int calls)
+{
+    return strstr(sh("retryshim stats state --format prometheus").out,
+                  text("\nretryshim_waiting" LABELS "%d\n", calls));
+}
+
+SANDBOXED_TEST(waiting_calls_show_in_every_format_until_they_end_or_are_killed)
+{
+    struct process doomed = start(WAITER KNOCK);
+    struct process others[] = {start(WAITER KNOCK), start(WAITER KNOCK)};
+    AWAIT(is_waiting(3));
+    sleep_ms(1000);
+    EXPECT_CONTAINS(output_of("retryshim stats state"),
+                    "\nconnect " DESTINATION ": 3 calls are waiting, the longest for ");
+    load_rows_of("state");
+    EXPECT_ROW("connect", DESTINATION, "calls=0 waiting=3 longest_wait_ms>999");
+    EXPECT_QUIET(
+        "retryshim stats state --format=json | python3 -c 'import json, sys\n"
+        "[row] = json.load(sys.stdin); print(row[\"waiting\"], row[\"longest_wait_ms\"] > 999)'",
+        "3 True\n");
+
+    /* It is not reaped, so its pid still exists. */
+    MUST(kill(doomed.pid, SIGKILL));
+    AWAIT(is_waiting(2));
+    start_server((struct server_plan){0});
+    for (int i = 0; i < COUNT_OF(others); i++)
+        EXPECT_EQ(finish_command(others[i]).status, 0);
+    EXPECT(is_waiting(0));
+}
+
+SANDBOXED_TEST(caller_in_another_container_counts_while_it_is_heard_from)
+{
+    start("exec unshare --pid --kill-child --mount-proc sh -c '" WAITER KNOCK "'");
+    AWAIT(is_waiting(1));
+    const char *later = output_of("FAKETIME=+30s LD_PRELOAD='/usr/$LIB/faketime/libfaketime.so.1' "
+                                  "retryshim stats state --format prometheus");
+    EXPECT_CONTAINS(later, "\nretryshim_waiting" LABELS "0\n");
+}

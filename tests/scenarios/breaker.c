@@ -3,7 +3,9 @@
 #include "tests/support/scenario.h"
 
 #include <netdb.h>
+#include <sched.h>
 #include <stdio.h>
+#include <sys/time.h>
 
 #define FOUR_ATTEMPTS "RETRY_ATTEMPTS=4 RETRY_DELAY=1ms "
 
@@ -124,4 +126,92 @@ SCENARIO(lookups_have_a_breaker_too, FOUR_ATTEMPTS "RETRY_BREAKER=1 RETRY_ON=+EA
 AFTERWARDS(lookups_have_a_breaker_too)
 {
     EXPECT_ROW("getaddrinfo", "db", text("calls=4 attempts=%d", 4 + 1 + 1 + 4));
+}
+
+static void fail_in_child(int attempts)
+{
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        EXPECT_EQ(attempts_to(LOOPBACK, PORT), attempts);
+        _exit(0);
+    }
+    expect_child_succeeds(child);
+}
+
+SCENARIO(forked_workers_share_the_pause_and_its_end, FOUR_ATTEMPTS "RETRY_BREAKER=2")
+{
+    fail_in_child(4);
+    fail_in_child(4);
+    fail_in_child(1);
+    int listener = listen_on(LOOPBACK, PORT);
+    MUST(dial(LOOPBACK, PORT));
+    close(listener);
+    fail_in_child(4);
+}
+
+/* Returns whether the worker got its error before it was killed. */
+static bool outlives_its_time_out(void)
+{
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        MUST(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 300000}, NULL));
+        dial(LOOPBACK, PORT);
+        _exit(0);
+    }
+    return await_exit(child) == 0;
+}
+
+SCENARIO(breaker_opens_though_every_caller_is_killed, "RETRY_DEADLINE=1s RETRY_BREAKER=2")
+{
+    long long start_ms = now_ms();
+    while (!outlives_its_time_out())
+        EXPECT(ms_since(start_ms) < 2000 + PATIENCE_MS);
+    EXPECT(ms_since(start_ms) >= 2000);
+    EXPECT_EQ(attempts_to(LOOPBACK, PORT), 1);
+    EXPECT_EQ(count_occurrences(scenario_stderr(), "retries are paused"), 1);
+}
+
+SCENARIO(worker_in_another_network_has_its_own_breaker, FOUR_ATTEMPTS "RETRY_BREAKER=1")
+{
+    EXPECT_EQ(attempts_to(LOOPBACK, PORT), 4);
+    pid_t child = MUST(fork());
+    if (child == 0) {
+        MUST(unshare(CLONE_NEWNET));
+        must_run("ip link set lo up");
+        EXPECT_EQ(attempts_to(LOOPBACK, PORT), 4);
+        listen_on(LOOPBACK, PORT);
+        MUST(dial(LOOPBACK, PORT));
+        _exit(0);
+    }
+    expect_child_succeeds(child);
+    EXPECT_EQ(attempts_to(LOOPBACK, PORT), 1);
+}
+
+static void expect_health_by_address(void)
+{
+    write_file("/etc/hosts", "127.0.0.2 db\n127.0.0.3 db\n");
+    EXPECT_EQ(count_addresses("db"), 2);
+    listen_on("127.0.0.3", PORT);
+    for (int call = 0; call < 3; call++) {
+        EXPECT_EQ(attempts_to("127.0.0.2", PORT), call < 2 ? 4 : 1);
+        MUST(dial("127.0.0.3", PORT));
+    }
+}
+
+SCENARIO(live_address_does_not_reset_a_dead_one, FOUR_ATTEMPTS "RETRY_BREAKER=2 RETRY_FAILOVER=off")
+{
+    expect_health_by_address();
+}
+
+SCENARIO(nor_does_it_in_the_state_file,
+         FOUR_ATTEMPTS "RETRY_BREAKER=2 RETRY_FAILOVER=off RETRY_STATE=state")
+{
+    expect_health_by_address();
+}
+
+SCENARIO(pause_does_not_cut_a_start_up_short,
+         FOUR_ATTEMPTS "RETRY_BREAKER=1 RETRY_STARTUP=1m RETRY_LOG_LEVEL=off")
+{
+    for (int call = 0; call < 3; call++)
+        EXPECT_EQ(attempts_to(LOOPBACK, PORT), 4);
 }

@@ -2,6 +2,7 @@
 #include "tests/support/scenario.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 static void connect_at_third_attempt(void)
 {
@@ -34,4 +35,39 @@ SCENARIO(failed_execs_lose_and_repeat_no_count, "")
 AFTERWARDS(failed_execs_lose_and_repeat_no_count)
 {
     EXPECT_ROW("connect", DESTINATION, "calls=2 attempts=4 succeeded=1 recovered=1");
+}
+
+/* libc's own list forms reach the kernel without passing execve. */
+static void leave_by(int way)
+{
+    char *check = "test \"$0 $1 $WORD\" = 'zero one two'";
+    char *arguments[] = {"sh", "-c", check, "zero", "one", NULL};
+    char *environment[] = {"WORD=two", NULL};
+    unsetenv("LD_PRELOAD");
+    setenv("WORD", way == 2 || way == 3 ? "wrong" : "two", 1);
+    MUST(dial(LOOPBACK, PORT));
+    if (way == 0)
+        execl("/bin/sh", "sh", "-c", check, "zero", "one", (char *)NULL);
+    else if (way == 1)
+        execlp("sh", "sh", "-c", check, "zero", "one", (char *)NULL);
+    else if (way == 2)
+        execle("/bin/sh", "sh", "-c", check, "zero", "one", (char *)NULL, environment);
+    else if (way == 3)
+        fexecve(MUST(open("/bin/sh", O_RDONLY)), arguments, environment);
+    else
+        quick_exit(0);
+    FAIL("the exec failed");
+}
+
+SCENARIO(every_way_out_passes_its_arguments_and_reports, "")
+{
+    listen_on(LOOPBACK, PORT);
+    for (int way = 0; way < 5; way++) {
+        pid_t child = MUST(fork());
+        if (child == 0)
+            leave_by(way);
+        expect_child_succeeds(child);
+        EXPECT_ROW("connect", DESTINATION, text("succeeded=%d", way + 1));
+    }
+    EXPECT_ERRNO(execl("/absent", "absent", (char *)NULL), ENOENT);
 }

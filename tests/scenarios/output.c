@@ -97,8 +97,10 @@ static void expect_stall_explained(void)
 SCENARIO(stalled_call_says_what_why_and_how_long, "RETRY_DEADLINE=45s")
 {
     start_fixture(listen_once_warned, NULL);
-    MUST(dial(LOOPBACK, PORT));
+    MUST(close(MUST(dial(LOOPBACK, PORT))));
     expect_stall_explained();
+    EXPECT_EQ(count_occurrences(scenario_stderr(), "\n"), 2);
+    EXPECT_CONTAINS(scenario_stderr(), DESTINATION ": recovered after ");
 }
 
 SCENARIO(stalled_pending_connect_says_so_too, "RETRY_DEADLINE=45s")

@@ -119,3 +119,45 @@ TEST(destination_that_has_recovered_holds_nobody_back)
     struct retry retry = call_under("");
     EXPECT_EQ(rate_admit(NULL, &retry, &(int){20}, START_NS, &(struct random){0}), START_NS);
 }
+
+TEST(deadlines_in_which_no_wait_ends_count_as_give_ups)
+{
+    struct retry retry = call_under("");
+    struct health health = {0};
+    int64_t now_ns = START_NS;
+    for (; now_ns < START_NS + 30 * SECOND; now_ns += SECOND) {
+        breaker_note_failure(&health, &retry.policy, now_ns);
+        EXPECT(!breaker_is_open(&health, &retry.policy));
+    }
+    breaker_note_failure(&health, &retry.policy, now_ns);
+    EXPECT(breaker_is_open(&health, &retry.policy));
+    struct policy off = connect_policy("RETRY_BREAKER=off");
+    EXPECT(!breaker_is_open(&health, &off));
+
+    retry.reason = REASON_PAUSED;
+    health_apply(&health, breaker_change_at_end(&health, &retry, false, now_ns), now_ns);
+    EXPECT_EQ(health.give_ups, 3);
+    EXPECT_EQ(breaker_change_at_end(&health, &retry, false, now_ns).give_ups, 0);
+}
+
+TEST(time_between_calls_that_gave_up_does_not_count)
+{
+    struct retry retry = call_under("");
+    struct health health = {0};
+    retry.reason = REASON_DEADLINE;
+    for (int call = 0; call < 4; call++) {
+        int64_t now_ns = START_NS + 55 * SECOND * call;
+        breaker_note_failure(&health, &retry.policy, now_ns);
+        EXPECT_EQ(breaker_is_open(&health, &retry.policy), call == 3);
+        now_ns += 10 * SECOND;
+        health_apply(&health, breaker_change_at_end(&health, &retry, false, now_ns), now_ns);
+    }
+}
+
+TEST(scopes_keep_their_own_health_and_are_found_without_one)
+{
+    health_claim(&table, health_key_within(7, 1), START_NS)->give_ups = 3;
+    EXPECT(!health_find(&table, health_key_within(7, 2)));
+    EXPECT(health_is_known_anywhere(&table, 7));
+    EXPECT(!health_is_known_anywhere(&table, 7 + HEALTH_SETS));
+}
