@@ -144,6 +144,31 @@ static const char *exemption_of(const struct destination *destination, const str
         destination_exemption(destination, &(struct circumstances){0}, policy, match));
 }
 
+/* What ends a call before its schedule does. That depends on the program, which is not running. */
+static void print_early_ends(const struct destination *destination, const struct policy *policy,
+                             enum match match)
+{
+    if (policy->attempts == 1 || destination->kind == CALL_SEND)
+        return;
+    bool is_connect = destination->kind == CALL_CONNECT;
+    bool has_stand_ins = policy->failover != FAILOVER_OFF && !destination->is_unix;
+    puts("  not retried, or ended early:");
+    if (has_stand_ins && is_connect && policy->addresses != ADDRESSES_EACH &&
+        match != MATCH_ADDRESS)
+        puts("    while another address of its name may be up, unless addresses=each");
+    if (has_stand_ins && policy->failover == FAILOVER_POOL)
+        puts("    while another member of its pool may be up, given failover=pool");
+    if (has_stand_ins)
+        puts("    while another host of the program's host list may be up, unless failover=off");
+    if (has_stand_ins && is_connect)
+        puts("    while what the program is seen to fail over to may be up, unless failover=off");
+    if (is_connect && match < MATCH_NAMED)
+        puts("    at the program's own time-out, unless a rule names the destination");
+    if (!is_connect)
+        puts("    once the process serves: in its event loop, or while another thread waits");
+    puts("    when the breaker has paused retries, or an edit of the rule file turns them off");
+}
+
 static void print_heading(const struct destination *destination, bool in_full)
 {
     struct words label;
@@ -174,6 +199,8 @@ static void explain_call(struct destination destination, enum call_kind kind, bo
         printf("  not retried: %s\n", exemption);
     else
         print_schedule(&destination, &policy, in_full);
+    if (!*exemption && in_full)
+        print_early_ends(&destination, &policy, match);
 }
 
 /* A receive has no policy, only faults. */
