@@ -131,8 +131,7 @@ static void print_faults(const struct query *query)
 }
 
 /* Why no failure here is retried, or "". */
-static const char *exemption_of(const struct destination *destination, const struct policy *policy,
-                                enum match match)
+static const char *exemption_of(const struct destination *destination, enum match match)
 {
     if (settings.environment.options.disable)
         return "RETRY_DISABLE is set";
@@ -140,8 +139,7 @@ static const char *exemption_of(const struct destination *destination, const str
         return "";
     if (destination->is_unix && match < MATCH_NAMED)
         return "a unix path needs a rule that names it";
-    return reason_text(
-        destination_exemption(destination, &(struct circumstances){0}, policy, match));
+    return reason_text(destination_exemption(destination, &(struct circumstances){0}, match));
 }
 
 /* What ends a call before its schedule does. That depends on the program, which is not running. */
@@ -194,7 +192,7 @@ static void explain_call(struct destination destination, enum call_kind kind, bo
     print_heading(&destination, in_full);
     print_values(&policy, origins, kind, in_full);
     print_faults(&query);
-    const char *exemption = exemption_of(&destination, &policy, match);
+    const char *exemption = exemption_of(&destination, match);
     if (*exemption)
         printf("  not retried: %s\n", exemption);
     else

@@ -79,10 +79,8 @@ bool is_never_retried(enum call_kind kind, const struct circumstances *circumsta
 }
 
 enum reason destination_exemption(const struct destination *destination,
-                                  const struct circumstances *circumstances,
-                                  const struct policy *policy, enum match match)
+                                  const struct circumstances *circumstances, enum match match)
 {
-    (void)policy;
     if (destination->is_unix && destination->kind == CALL_CONNECT && match < MATCH_NAMED)
         return REASON_UNNAMED_PATH;
     /* telnet, OpenLDAP and Erlang look it up as they start, and carry on without an answer. */

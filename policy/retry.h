@@ -34,8 +34,7 @@ bool is_never_retried(enum call_kind kind, const struct circumstances *circumsta
 
 /* Why no failure to this destination is retried, or REASON_NONE. */
 enum reason destination_exemption(const struct destination *destination,
-                                  const struct circumstances *circumstances,
-                                  const struct policy *policy, enum match match);
+                                  const struct circumstances *circumstances, enum match match);
 
 /* Whether the error only says that this host has no IPv6. */
 bool means_no_ipv6(const struct destination *destination, enum match match, int error);

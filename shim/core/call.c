@@ -79,8 +79,8 @@ void call_open(struct call *call, struct call_traits traits)
     call->rules_version = runtime_rules_version();
     retry->match = policy_resolve(&settings, &query, &retry->policy, NULL);
     retry->circumstances.is_own_name = is_lookup_of_own_name(&retry->destination);
-    retry->exemption = destination_exemption(&retry->destination, &retry->circumstances,
-                                             &retry->policy, retry->match);
+    retry->exemption =
+        destination_exemption(&retry->destination, &retry->circumstances, retry->match);
     int64_t startup_ns = startup_left_ns(&retry->policy, &query);
     call->startup_ends_ns = startup_ns > 0 ? capped_sum(retry->started_ns, startup_ns) : 0;
     if (stand_ins_concern(call))
@@ -284,7 +284,7 @@ static enum reason review_policy(struct call *call, int64_t now_ns)
     retry->policy.on = policy.on;
     if (was_listed && !retry_is_listed(retry, retry->error))
         return REASON_NOT_LISTED;
-    return destination_exemption(&retry->destination, &retry->circumstances, &policy, match);
+    return destination_exemption(&retry->destination, &retry->circumstances, match);
 }
 
 static enum reason reason_to_stop_waiting(struct call *call, int64_t now_ns)

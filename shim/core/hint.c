@@ -58,8 +58,8 @@ static void log_remedy(void)
     const struct destination *destination = &failed.destination;
     const struct query query = {.destination = destination, .program = process_program()};
     enum match match = policy_resolve(&settings, &query, &failed.policy, NULL);
-    bool needs_rule = destination_exemption(destination, &failed.circumstances, &failed.policy,
-                                            match) != REASON_NONE;
+    bool needs_rule =
+        destination_exemption(destination, &failed.circumstances, match) != REASON_NONE;
     bool needs_error = !retry_is_listed(&failed, failed.error);
     if (failed.policy.attempts <= 1 || (!needs_rule && !needs_error) ||
         is_never_retried(destination->kind, &failed.circumstances, failed.error))

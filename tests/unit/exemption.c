@@ -7,8 +7,7 @@ static const struct circumstances stream = {.is_stream = true};
 static enum reason first_failure(struct retry retry, struct circumstances circumstances, int error)
 {
     retry.circumstances = circumstances;
-    retry.exemption =
-        destination_exemption(&retry.destination, &circumstances, &retry.policy, retry.match);
+    retry.exemption = destination_exemption(&retry.destination, &circumstances, retry.match);
     retry_step(&retry, error, START_NS, NULL, NULL);
     return retry.reason;
 }
