@@ -118,5 +118,5 @@ SCENARIO(idle_threads_do_not_all_wake_for_a_timer, UNHURRIED " RETRY_DELAY=5ms R
     for (int i = 0; i < THREADS; i++)
         join_thread(threads[i]);
     /* Each would wake 200 times. */
-    EXPECT_BETWEEN(idle_wakeups, THREADS, THREADS * 50);
+    EXPECT_BETWEEN(idle_wakeups, THREADS, THREADS * 50LL);
 }
