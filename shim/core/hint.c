@@ -44,6 +44,8 @@ void hint_note_failure(const struct destination *destination, int error)
 
 void hint_note_call(const struct retry *retry, bool is_injected)
 {
+    if (retry->destination.kind == CALL_SEND && !retry->destination.has_address)
+        return;
     bool is_left_alone = retry->reason == REASON_NOT_LISTED || retry->reason == REASON_LINK_LOCAL ||
                          retry->reason == REASON_UNNAMED_PATH;
     if (!is_left_alone || is_injected)
