@@ -10,9 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The current directory may be a home, or the root. */
 enum {
-    MAX_ENTRIES_SEARCHED = 50000
+    /* The current directory may be a home, or the root. */
+    MAX_ENTRIES_SEARCHED = 50000,
+    /* A message or two may be missing from an output that varies. */
+    LEAST_LOSS_BYTES = 256
 };
 
 static int64_t in_ns(struct timespec time)
@@ -134,11 +136,28 @@ struct content *outputs_read(const struct outputs *outputs, FILE *standard_outpu
     return contents;
 }
 
+static bool content_equals(struct content a, struct content b)
+{
+    return a.size == b.size && a.hash == b.hash;
+}
+
 void outputs_learn(struct outputs *outputs, const struct content *contents, bool is_first)
 {
     for (size_t i = 0; i < outputs->count; i++) {
         struct output *output = &outputs->each[i];
         output->varies |= !is_first && !content_equals(output->healthy, contents[i]);
         output->healthy = contents[i];
+        output->least_size = smaller(is_first ? UNLIMITED : output->least_size, contents[i].size);
+        output->most_size = larger(output->most_size, contents[i].size);
     }
+}
+
+/* A date or a random key, as pg_dump writes, changes the bytes of an output but hardly its size. */
+bool output_is_wrong(const struct output *output, struct content content)
+{
+    if (!output->varies)
+        return !content_equals(output->healthy, content);
+    bool has_steady_size = output->most_size - output->least_size <= output->least_size / 20;
+    return has_steady_size && content.size != NOT_WRITTEN &&
+           output->least_size - content.size > larger(output->least_size / 4, LEAST_LOSS_BYTES);
 }

@@ -18,6 +18,8 @@ struct output {
     char *path;             /* NULL for standard output, which comes first */
     struct content healthy; /* as the latest healthy run left it */
     bool varies;            /* between healthy runs */
+    int64_t least_size;
+    int64_t most_size;
 };
 
 struct outputs {
@@ -38,10 +40,8 @@ struct content *outputs_read(const struct outputs *outputs, FILE *standard_outpu
 /* Takes in what a healthy run produced. */
 void outputs_learn(struct outputs *outputs, const struct content *contents, bool is_first);
 
-static inline bool content_equals(struct content a, struct content b)
-{
-    return a.size == b.size && a.hash == b.hash;
-}
+/* Whether no healthy run could have left this. */
+bool output_is_wrong(const struct output *output, struct content content);
 
 static inline const char *output_name(const struct output *output)
 {

@@ -53,17 +53,9 @@ static enum outcome judge_success(const struct trial *trial, const struct output
     }
     for (size_t i = 0; i < outputs->count; i++) {
         const struct output *output = &outputs->each[i];
-        if (!output->varies && !content_equals(output->healthy, trial->contents[i])) {
+        if (output_is_wrong(output, trial->contents[i])) {
             describe_difference(detail, output, trial->contents[i]);
             return OUTCOME_WRONG_OUTPUT;
-        }
-    }
-    /* An output that varies proves nothing, but one that has shrunk by a quarter deserves a look.
-     */
-    for (size_t i = 0; i < outputs->count && detail->length == 0; i++) {
-        if (larger(trial->contents[i].size, 0) < outputs->each[i].healthy.size / 4 * 3) {
-            text_add(detail, "but ");
-            describe_difference(detail, &outputs->each[i], trial->contents[i]);
         }
     }
     for (size_t i = 0; i < trial->counts.count; i++)
@@ -137,13 +129,7 @@ static void print_table(const struct row *rows, size_t count, size_t findings)
         if (row->is_finding)
             printf("\n%s, %s: %s. To repeat it:\n  %s\n", row->experiment->destination,
                    row->experiment->fault, outcome_name(row->judgement.outcome), row->command_line);
-    size_t doubts = 0;
-    for (const struct row *row = rows; row < rows + count; row++)
-        doubts += row->judgement.outcome == OUTCOME_SURVIVED && row->judgement.detail[0];
     printf("\n%zu finding%s in %zu faults\n", findings, findings == 1 ? "" : "s", count);
-    if (doubts > 0)
-        printf("But %zu exited 0 with far less of an output that varies. Judge it with --check.\n",
-               doubts);
 }
 
 /* All that is printed is printable ASCII, but for the line ends and tabs of a command line. */

@@ -208,6 +208,6 @@ int command_sweep(int argc, char **argv)
 
     /* This shows an output that changes only slowly, such as a date, and leaves whole files. */
     run_healthy(&last, "", "after the sweep, so its results cannot be trusted");
-    name_outputs(true, "different in each healthy run, so judged by status and --check alone");
+    name_outputs(true, "different in each healthy run, so judged only by size and --check");
     return results_print(chosen, &subject, experiments, experiment_count) > 0;
 }

@@ -163,6 +163,8 @@ bool goal_parse(struct goal *goal, const char *given, const struct program *prog
         probe_request(&policy->ready, destination, &goal->login, probe, sizeof probe) == 0)
         return refuse(given, "its user and password are too long");
     make_label(goal);
+    if (destination->is_unix && policy->ready.mode >= READY_POSTGRES)
+        warnx("%s: it is only awaited until it accepts, as `ready` is for TCP", goal->label.string);
     if (span_is(span_of(goal->target.scheme), "https") ||
         span_is(span_of(goal->target.scheme), "rediss"))
         warnx("%s: only its port is awaited, as retryshim speaks no TLS", goal->label.string);

@@ -52,11 +52,14 @@ static int64_t started_ns;
 static bool is_quiet;
 
 /* The engine retries a unix path, or an address that is link-local, only where a rule names it. */
-static const struct pattern everywhere[] = {{.type = PATTERN_BLOCK},
-                                            {.type = PATTERN_UNIX, .glob = "*"}};
+static const struct pattern everywhere[] = {
+    {.type = PATTERN_BLOCK},
+    {.type = PATTERN_BLOCK, .block.in6.s6_addr = {[10] = 0xff, 0xff}, .prefix_bits = 96},
+    {.type = PATTERN_UNIX, .glob = "*"},
+};
 static struct rule only_rule = {.calls = 1U << CALL_CONNECT,
                                 .patterns = everywhere,
-                                .pattern_count = 2,
+                                .pattern_count = sizeof everywhere / sizeof *everywhere,
                                 .layer.given = (1U << POLICY_KEY_COUNT) - 1};
 
 static void hang_up(struct route *route, int64_t now_ns)
@@ -81,7 +84,8 @@ static void begin_dial(const struct goal *goal, struct route *route, int64_t now
     route->dial = dial_new(&(struct dial_request){.fd = route->fd,
                                                   .peer = &route->peer.inet.any,
                                                   .length = route->length,
-                                                  .caller = CALLER_BLOCKED});
+                                                  .caller = CALLER_BLOCKED,
+                                                  .login = &goal->login});
     if (!route->dial)
         errx(EXIT_RUN_FAILED, "out of memory");
     struct retry *retry = &dial_call(route->dial)->retry;
@@ -102,7 +106,10 @@ static bool advance_route(const struct goal *goal, struct route *route, int64_t 
         return false;
     struct call *call = dial_call(route->dial);
     enum dial_outcome outcome = dial_status(route->dial).outcome;
-    if (outcome == DIAL_FAILED || dial_is_waiting(route->dial)) {
+    /* A dial that gives up on a probe connects all the same, for a program to hear the server. */
+    if (outcome == DIAL_CONNECTED && call->retry.error == 0)
+        return true;
+    if (outcome != DIAL_UNDER_WAY || dial_is_waiting(route->dial)) {
         route->error =
             outcome == DIAL_FAILED ? dial_take_error(route->dial, now_ns) : call->retry.error;
         route->was_not_ready = call->attempt_was_not_ready;
@@ -110,11 +117,11 @@ static bool advance_route(const struct goal *goal, struct route *route, int64_t 
     if (!goal->has_own_schedule)
         call->retry.policy.max_delay_ns =
             route->was_not_ready ? MAX_DELAY_AFTER_ANSWER_NS : MAX_DELAY_NS;
-    if (outcome == DIAL_FAILED) {
+    if (outcome != DIAL_UNDER_WAY) {
         hang_up(route, now_ns);
         route->redial_ns = now_ns + REDIAL_NS;
     }
-    return outcome == DIAL_CONNECTED;
+    return false;
 }
 
 static void add_route(struct watch *watch, const void *peer, socklen_t length)

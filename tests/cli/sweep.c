@@ -78,8 +78,10 @@ SANDBOXED_TEST(truncated_output_is_a_finding_wherever_it_goes)
 SANDBOXED_TEST(output_that_varies_is_judged_by_status_and_check)
 {
     start_site();
-    const char *command = "sh -c 'date +%N; " FRAGILE "ignore'";
-    EXPECT_CONTAINS(table_of(text(SWEEP "%s", command), 0), " cut survived - but standard output");
+    const char *command = "sh -c 'date +%N; " FRAGILE "ignore | tail -n 1'";
+    EXPECT_CONTAINS(table_of(text(SWEEP "%s", command), 0), " cut survived -\n");
+    EXPECT_CONTAINS(table_of(SWEEP "sh -c 'date +%N; " FRAGILE "ignore'", 1),
+                    " bytes, not about 318900\n");
     const char *table = table_of(text(SWEEP "--check 'grep -q 29999$' %s", command), 1);
     EXPECT_CONTAINS(table, " cut " WRONG " no help --check failed\n");
     EXPECT_CONTAINS(table, " short survived -\n");

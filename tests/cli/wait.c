@@ -2,6 +2,8 @@
 #include "tests/cli/shell.h"
 #include "tests/support/dns.h"
 
+#define SITE "exec python3 $SOURCE/tests/cli/clients/website.py 7000 >requests"
+
 static struct process start_waiting(const char *line, const char *news)
 {
     struct process waiter = start(text("exec %s 2>said", line));
@@ -86,6 +88,28 @@ SANDBOXED_TEST(error_that_no_call_retries_is_waited_out)
     struct process waiter = start_waiting("retryshim wait 10.9.0.7:7001", "Permission denied");
     add_address("10.9.0.7");
     listen_on("10.9.0.7", OTHER_PORT);
+    expect_success_of(waiter);
+}
+
+SANDBOXED_TEST(http_url_is_ready_at_a_good_status)
+{
+    write_file("closed", "");
+    start(SITE);
+    struct process waiter =
+        start_waiting("retryshim wait 'http://me:s%33cret@localhost:7000/up?token=s3cret'",
+                      "waiting for http://localhost:7000/up: it accepts connections, but is not");
+    unlink("closed");
+    expect_success_of(waiter);
+    EXPECT_LACKS(read_file("said"), "cret");
+    EXPECT_CONTAINS(read_file("requests"), "/up?token=s3cret localhost:7000 Basic bWU6czNjcmV0\n");
+}
+
+SANDBOXED_TEST(forwarder_with_nothing_behind_it_is_not_ready)
+{
+    start("exec socat TCP-LISTEN:7001,fork,reuseaddr TCP:" DESTINATION);
+    struct process waiter =
+        start_waiting("retryshim wait --ready 20s 127.0.0.1:7001", "but is not ready");
+    start_server((struct server_plan){0});
     expect_success_of(waiter);
 }
 

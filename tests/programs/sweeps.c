@@ -44,11 +44,7 @@ SANDBOXED_TEST(pg_dump_into_gzip_is_flagged)
     prepare_service(&postgresql_service);
     start_service(&postgresql_service);
     must_run("psql -X" PG " -c 'create table rows as select generate_series(1, 50000)'");
-    /* The key in these lines is random, where pg_dump is recent enough to write them. */
-    expect_truncation("sh -c 'pg_dump" PG " | grep -v restrict | gzip >dump.gz'", "dump.gz has ");
-    expect_truncation("--check 'zgrep -q \"dump complete\" dump.gz' "
-                      "sh -c 'pg_dump" PG " | gzip >dump.gz'",
-                      "--check failed");
+    expect_truncation("sh -c 'pg_dump" PG " | gzip >dump.gz'", "dump.gz has ");
 }
 
 SANDBOXED_TEST(node_pipe_to_a_file_is_flagged)
