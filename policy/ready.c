@@ -156,7 +156,8 @@ static bool is_among(struct span word, const char *choices)
 
 /*
  * Safety does not rest on these lists: a command that ran is not answered with LOADING, and so is
- * not sent again. The unsafe ones are those that run, and lead to others that are turned away.
+ * not sent again. The unsafe ones are those that run, and lead to others that are turned away:
+ * redis-cli asks for COMMAND DOCS before it reads its input.
  */
 static enum opening classify_redis_command(const struct span words[2])
 {
@@ -167,7 +168,7 @@ static enum opening classify_redis_command(const struct span words[2])
                    ? OPENING_REDIS_PREAMBLE
                    : OPENING_REDIS_UNSAFE;
     return is_among(words[0], "multi\0watch\0exec\0discard\0publish\0spublish\0"
-                              "subscribe\0psubscribe\0ssubscribe\0")
+                              "subscribe\0psubscribe\0ssubscribe\0command\0")
                ? OPENING_REDIS_UNSAFE
                : OPENING_REDIS;
 }

@@ -25,6 +25,8 @@ static struct failure {
     int64_t handshake_ns;
 } failures[REMEMBERED_FAILURES];
 static _Atomic bool has_failures;
+/* Keys of those known to be PostgreSQL with TLS, which logs a client that leaves after its "S". */
+static uint64_t encrypting_postgres[REMEMBERED_FAILURES];
 
 static struct failure *failure_of(const struct destination *destination)
 {
@@ -168,6 +170,9 @@ enum check_verdict ready_check_begin(struct ready_check *check, int fd, int64_t 
 {
     check->bytes_sent = check->bytes_skipped = check->refusal_length = 0;
     check->step = STEP_NONE;
+    uint64_t key = destination_key(&check->retry->destination);
+    check->needs_postgres_probe |=
+        encrypting_postgres[key % REMEMBERED_FAILURES] == key && watches_opening(check);
     if (has_probe(check) && !check->has_probed) {
         send_probe(check, fd, mode_of(check));
         return go_on(check, STEP_PROBING, UNLIMITED, now_ns);
@@ -233,6 +238,8 @@ static enum check_verdict judge_good_answer(struct ready_check *check, enum open
     /* PostgreSQL agrees to encrypt in every phase, and what it says next is out of our sight. */
     if (is_negotiation && (answer.start[0] == 'S' || answer.start[0] == 'G') &&
         !check->has_probed) {
+        uint64_t key = destination_key(&check->retry->destination);
+        encrypting_postgres[key % REMEMBERED_FAILURES] = key;
         check->needs_postgres_probe = true;
         return CHECK_RECONNECT;
     }
@@ -343,8 +350,10 @@ enum check_verdict ready_check_send(struct ready_check *check, int fd, const str
     size_t size = check->opening ? append(check, pieces, count) : 0;
     enum opening opening = size > 0 ? opening_classify(opening_of(check)) : OPENING_UNSAFE;
 
-    /* These commands run while Redis loads, and so can never be sent again. */
-    if (opening == OPENING_REDIS_UNSAFE && before == 0 && !check->may_owe_replies &&
+    /* Some commands run while Redis loads: they can never be sent again, and prove nothing. */
+    bool needs_ping = opening == OPENING_REDIS_UNSAFE ||
+                      (opening == OPENING_REDIS && mode_of(check) == READY_REDIS);
+    if (needs_ping && before == 0 && !check->may_owe_replies &&
         saw_every_byte(check, fd, arrival)) {
         wipe_opening(check);
         return ping(check, fd, now_ns);

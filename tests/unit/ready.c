@@ -72,6 +72,7 @@ TEST(redis_pipeline_is_as_unsafe_as_any_part)
               OPENING_REDIS_PREAMBLE);
     EXPECT_EQ(opening_classify(BYTES("*2\r\n$6\r\nCLIENT\r\n$4\r\nKILL\r\n")),
               OPENING_REDIS_UNSAFE);
+    EXPECT_EQ(opening_classify(BYTES("*1\r\n$7\r\nCOMMAND\r\n")), OPENING_REDIS_UNSAFE);
     EXPECT_EQ(opening_classify(BYTES(AUTH GET)), OPENING_REDIS_UNSAFE);
     EXPECT_EQ(opening_classify(BYTES(GET MULTI GET)), OPENING_REDIS_UNSAFE);
     EXPECT_EQ(opening_classify(BYTES(MULTI "*2")), OPENING_REDIS_UNSAFE);
