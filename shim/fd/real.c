@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #define REAL_NAME(name) #name "\0"
 static const char names[] = REAL_SYMBOLS(REAL_NAME);
@@ -69,4 +70,13 @@ int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(vo
 #endif
     return add ? add(prepare, parent, child, NULL) : ENOSYS;
 }
+
+#ifdef __aarch64__
+/* libgcc's atomics ask for this, which musl lacks too. */
+unsigned long __getauxval(unsigned long type);
+unsigned long __getauxval(unsigned long type)
+{
+    return getauxval(type);
+}
+#endif
 #endif

@@ -1,4 +1,4 @@
-/* Libraries that the host opens for itself, above all with RTLD_DEEPBIND. */
+/* The library among others: those that the host opens, above all with RTLD_DEEPBIND, and musl. */
 #include "tests/support/preloads/plugin.h"
 #include "tests/support/scenario.h"
 
@@ -121,4 +121,19 @@ SCENARIO(deep_library_is_left_alone_with_a_preload_behind_us, "",
 SCENARIO(deep_library_is_left_alone_when_disabled, "RETRY_DISABLE=1")
 {
     expect_libc_untouched();
+}
+
+/* This machine's musl stands for that of every machine the library is built for. */
+SCENARIO(library_imports_only_what_musl_has, "")
+{
+    leave_out_if(UNDER_SANITIZER, "this build needs the sanitizer's runtime");
+    leave_out_if(sizeof(long) == 4, "the library stays off in a 32-bit musl program");
+    const char *exports = run_command("readelf --wide --dyn-syms /lib/ld-musl-*.so.1").out;
+    leave_out_if(!*exports, "musl is not installed");
+    char *imports = text("%s", must_run("readelf --wide --dyn-syms \"$SCENARIO_LIBRARY\" | "
+                                        "sed -n 's/.* GLOBAL .* UND \\([^@ ]*\\).*/\\1/p'"));
+    EXPECT_CONTAINS(imports, "syscall\n");
+    for (const char *name; *(name = strsep(&imports, "\n"));)
+        if (!strstr(exports, text(" %s\n", name)))
+            FAIL("musl has no %s, so a musl program would not start", name);
 }
