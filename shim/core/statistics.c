@@ -1,7 +1,5 @@
 #include "shim/core/statistics.h"
 
-#include "shim/core/hint.h"
-
 enum {
     SEND_COUNTERS = 32,
     CACHE_LINE_SIZE = 64
@@ -19,7 +17,6 @@ static _Thread_local struct send_counter *my_send_counter;
 
 void statistics_count_plain_send(void)
 {
-    hint_forget();
     if (!my_send_counter)
         my_send_counter = &send_counters[sending_threads++ % SEND_COUNTERS];
     atomic_fetch_add_explicit(&my_send_counter->sends, 1, memory_order_relaxed);

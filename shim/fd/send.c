@@ -162,7 +162,7 @@ static ssize_t send_connected(struct sending *sending, int entry_errno)
     if (!is_counted && (error != 0 ? error != ATTEMPT_VOID : sending->strike.is_for_caller))
         return retry(sending, error, entry_errno);
     if (error == 0 && !is_counted)
-        statistics_count_plain_send();
+        send_note_success(transfer->fd);
     if (error == 0 && breaker_has_seen_failure(CALL_SEND))
         breaker_note_success(health_key_of(transfer, false));
     return sending->sent;
@@ -197,7 +197,7 @@ ssize_t send_on_slow_path(struct transfer transfer)
     do {
         sent = connection_before_send(&transfer);
         if (sent > 0)
-            statistics_count_plain_send();
+            send_note_success(transfer.fd);
         if (sent != 0)
             return sent;
     } while ((sent = send_connected(&sending, entry_errno)) == SEND_STARTS_OVER);

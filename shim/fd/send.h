@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/core/breaker.h"
+#include "shim/core/hint.h"
 #include "shim/core/runtime.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/link.h"
@@ -22,6 +23,15 @@ static inline bool send_is_plain(const struct descriptor *descriptor, int flags)
            !(descriptor && atomic_load_explicit(&descriptor->is_corked, memory_order_relaxed));
 }
 
+/* Resolver threads and event loops wake each other through a socket pair, failure or not. */
+static inline void send_note_success(int fd)
+{
+    statistics_count_plain_send();
+    if (atomic_load_explicit(&hint_state, memory_order_relaxed) == HINT_HELD &&
+        descriptor_watch(descriptor_find(fd)) != WATCH_NONE)
+        hint_forget();
+}
+
 /* Inlined into each wrapper, where the healthy path comes down to a few loads and one addition. */
 __attribute__((always_inline)) static inline ssize_t send_with_retries(struct transfer transfer)
 {
@@ -30,7 +40,7 @@ __attribute__((always_inline)) static inline ssize_t send_with_retries(struct tr
     int entry_errno = errno;
     ssize_t sent = transfer.move(&transfer);
     if (sent >= 0)
-        statistics_count_plain_send();
+        send_note_success(transfer.fd);
     return sent >= 0 || errno == EAGAIN ? sent : send_after_failure(transfer, entry_errno);
 }
 

@@ -24,6 +24,7 @@ SANDBOXED_TEST(unknown_name_gets_the_setting_that_retries_it)
     const char *line = "getaddrinfo db: EAI_NONAME was not retried; RETRY_ON=+EAI_NONAME would";
     expect_one_line(stderr_of("", UNKNOWN_NAME "exit(3)"), line);
     expect_one_line(stderr_of("", UNKNOWN_NAME "os._exit(3)"), line);
+    expect_one_line(sh(PRELOADED "curl -s http://db/").err, line);
     expect_one_line(stderr_of("RETRYSHIM_DELAY=1ms", UNKNOWN_NAME "exit(3)"), " RETRYSHIM_ON=+");
     const char *retried =
         stderr_of("RETRY_ON=+EAI_NONAME RETRY_ATTEMPTS=2", UNKNOWN_NAME "exit(3)");
