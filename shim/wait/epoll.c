@@ -92,7 +92,16 @@ static bool rearm_unless_closed(const struct epoll_set *set, int fd)
     return is_rearmed;
 }
 
-/* Descriptors may share their data, so an event that shows no trouble is never taken away. */
+/*
+ * Descriptors may share their data, so an event that shows no trouble is taken away only if the
+ * socket shows it too: it is then of a connection that a check of readiness may be about to drop.
+ */
+static bool may_be_false(const struct epoll_event *event, int fd)
+{
+    return is_troubled(event) || (descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING &&
+                                  ((uint32_t)kernel_poll(fd, POLLIN | POLLOUT, 0) & event->events));
+}
+
 static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event *event,
                       uint32_t disturbances)
 {
@@ -103,10 +112,12 @@ static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event
     if (count == 0)
         count = find_unseen(set, event, fds);
     bool hidden = false;
-    for (int i = 0; i < count; i++)
-        if (connection_hides_event(fds[i], meaning, disturbances) && is_troubled(event) &&
+    for (int i = 0; i < count; i++) {
+        bool may_hide = may_be_false(event, fds[i]);
+        if (connection_hides_event(fds[i], meaning, disturbances) && may_hide &&
             !belongs_to_another(set, ready, event, fds[i]))
             hidden |= rearm_unless_closed(set, fds[i]);
+    }
     return hidden;
 }
 
