@@ -158,6 +158,8 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
 {
     signal_bits blocked = bits_of(program_mask);
     signal_bits wanted = holdable() & ~blocked;
+    if (end_ns == 0 && !pending_among(wanted))
+        return true;
     struct handlers handlers = handlers_among(wanted, restart);
     signal_bits deferred = is_main_thread() ? 0 : MAIN_THREADS_SIGNALS & wanted;
     bool admits_interruption = handlers.interrupting & ~deferred;
