@@ -36,7 +36,7 @@ SANDBOXED_TEST(two_hundred_curls_cost_three_deadlines_and_one_table)
 SANDBOXED_TEST(retries_that_had_ended_are_printed_after_sigkill)
 {
     start_server((struct server_plan){0});
-    struct outcome outcome = sh("exec retryshim run --log-format json " ONE_FAULT
+    struct outcome outcome = sh("exec retryshim run --ready off --log-format json " ONE_FAULT
                                 "bash -c 'exec 3<>/dev/tcp/127.0.0.1/7000; kill -KILL $$'");
     EXPECT_EQ(outcome.signal, SIGKILL);
     EXPECT_CONTAINS(outcome.err, "\"calls\":1,\"attempts\":2,\"succeeded\":0,\"recovered\":1,");
