@@ -59,6 +59,14 @@ struct connect {
 
 static struct connect *buckets[BUCKETS];
 
+/* Sockets that an answer of ours left idle. A signal can overtake it even once it is taken. */
+static uint64_t left_idle[BUCKETS];
+
+static void note_left_idle(uint64_t identity)
+{
+    left_idle[identity % BUCKETS] = identity;
+}
+
 static struct connect **place_of(uint64_t identity)
 {
     struct connect **place = &buckets[identity % BUCKETS];
@@ -127,12 +135,13 @@ static int64_t hand_back_ns(const struct connect *connect)
 }
 
 /*
- * A signal can overtake our answer even after the kernel has taken it. The restarted call must not
- * get a new deadline, so where signals are about, a failure is kept to be given once more.
+ * A restarted call must not get a new deadline, so where signals are about, a failure is kept to be
+ * given once more.
  */
 static void deliver(struct connect *connect, int answer, int64_t now_ns)
 {
     return_socket(connect);
+    note_left_idle(connect->socket.identity);
     bool may_be_lost = !request_answer(&connect->request, answer) || connect->was_interrupted;
     if (!may_be_lost || answer <= 0 || answer == EINPROGRESS) {
         forget(connect);
@@ -373,6 +382,8 @@ void connects_serve(const struct request *request, struct destination *destinati
         if (is_same || is_busy)
             return;
     }
+    if (is_unix(request))
+        note_left_idle(socket_identity(fd));
     int answer = start(request, destination, fd);
     if (answer != ANSWER_NOT_YET)
         answer_at_once(request, fd, answer);
@@ -419,7 +430,9 @@ void connects_serve_error_reader(const struct request *request, int fd)
             return;
     }
     int answer = ANSWER_BY_KERNEL;
-    if (request_may_have_been_lost() && tcp_would_pass_for_connected(fd) && !tcp_leave_failed(fd))
+    uint64_t identity = socket_identity(fd);
+    bool is_in_doubt = request_may_have_been_lost() || left_idle[identity % BUCKETS] == identity;
+    if (is_in_doubt && tcp_would_pass_for_connected(fd) && !tcp_leave_failed(fd))
         answer = ECONNABORTED;
     answer_at_once(request, fd, answer);
 }

@@ -114,10 +114,7 @@ bool request_answer(const struct request *request, int answer)
     else
         response.error = -answer;
     bool is_taken = ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
-    /* A signal can overtake an answer even after the kernel has taken it. */
-    bool leaves_socket_idle =
-        request->address.inet.any.sa_family == AF_UNIX || (answer > 0 && answer != EINPROGRESS);
-    if (request->kind == REQUEST_CONNECT && (!is_taken || leaves_socket_idle))
+    if (!is_taken && request->kind == REQUEST_CONNECT)
         note_loss();
     return is_taken;
 }
