@@ -26,6 +26,7 @@ enum {
     REMEMBERED_THREADS = 1024,
     REMEMBERED_PROCESSES = 128,
     KEPT_PIDFDS = 8,
+    RESERVED_DESCRIPTORS = KEPT_PIDFDS + 4,
     STAT_FIELDS_FROM_NAME_TO_CODE = 24
 };
 
@@ -45,6 +46,13 @@ static struct image {
     uint64_t random_address; /* exec leaves 16 random bytes, which tell one image from the next */
     char random[16];
 } images[REMEMBERED_PROCESSES];
+
+bool caller_can_spare(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)fd + RESERVED_DESCRIPTORS < limit.rlim_cur;
+}
 
 void caller_note_out_of_descriptors(void)
 {

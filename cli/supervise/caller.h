@@ -38,6 +38,9 @@ bool caller_is_in_go(const struct caller *caller, uint64_t instruction);
 size_t caller_read(pid_t thread, uint64_t address, void *buffer, size_t size);
 size_t caller_write(pid_t thread, uint64_t address, void *buffer, size_t size);
 
+/* Whether keeping this descriptor leaves enough to borrow sockets and read /proc. */
+bool caller_can_spare(int fd);
+
 /* Warns, now and then, that calls are passing unretried. */
 void caller_note_out_of_descriptors(void);
 

@@ -185,9 +185,9 @@ static void answer_so_far(struct connect *connect, int64_t now_ns)
         deliver(connect, EINPROGRESS, now_ns);
     } else {
         connect->state = HELD;
-        if (status.events)
+        if (status.events && caller_can_spare(connect->fd))
             task_watch(&connect->task, connect->fd, status.events);
-        else
+        else /* an event then waits for the next look */
             return_socket(connect);
         task_wake_at(&connect->task, smaller(smaller(status.wake_ns, hand_back_ns(connect)),
                                              now_ns + LOOK_INTERVAL_NS));

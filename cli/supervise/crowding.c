@@ -1,6 +1,7 @@
 #include "cli/supervise/crowding.h"
 
 #include "cli/common/message.h"
+#include "cli/supervise/caller.h"
 #include "cli/supervise/loop.h"
 #include "shim/os/clock.h"
 
@@ -55,7 +56,8 @@ static void run(struct task *task, int64_t now_ns)
 void crowding_serve_new_thread(const struct request *request)
 {
     static uint64_t count_at_last_thread;
-    bool must_wait = request_count - count_at_last_thread >= CROWD && is_crowded();
+    bool must_wait = request_count - count_at_last_thread >= CROWD && is_crowded() &&
+                     caller_of(request->thread)->is_go;
     count_at_last_thread = request_count;
     if (!must_wait) {
         request_answer(request, ANSWER_BY_KERNEL);

@@ -1,7 +1,7 @@
 /*
  * When a goroutine is stopped in a system call, Go starts a thread to run the next one. In a burst
  * of dials that one stops too, and so on until a limit kills the program. So the filter also stops
- * the call by which a static Go program starts a thread, and it waits while others queue for us.
+ * the call by which Go, or glibc for it, starts a thread, and it waits while others queue for us.
  */
 #pragma once
 

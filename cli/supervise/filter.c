@@ -66,6 +66,7 @@ static int load_filter(void)
         {SCMP_SYS(clone),
          1,
          {SCMP_A0(SCMP_CMP_MASKED_EQ, ~(uint32_t)CLONE_SETTLS, GO_THREAD_FLAGS)}},
+        {.call = SYS_clone3}, /* glibc blocks signals around it, so it cannot get EINTR */
         {.call = SYS_landlock_restrict_self}, /* see confinement.h */
     };
     int result = 0;

@@ -125,6 +125,15 @@ bool lookup_is_holding(const struct lookup *lookup)
     return lookup->phase != LISTENING && lookup->phase != ENDED;
 }
 
+bool lookup_holds_back(const struct lookup *lookup, int error)
+{
+    /* A fault or a hook decides in the server's place. */
+    bool is_overruled =
+        lookup->phase == DELAYED || lookup->call.attempt_is_injected || slow_path_sees_successes();
+    return lookup_is_holding(lookup) &&
+           (is_overruled || retry_is_listed(&lookup->call.retry, error));
+}
+
 static void schedule(struct lookup *lookup)
 {
     task_wake_at(&lookup->task,
@@ -277,9 +286,8 @@ static bool take_reply(struct lookup *lookup, const struct dns_reply *reply, uns
     bool is_learnt = learn(lookup, candidate, &reply->answer);
     if (lookup->phase == LISTENING || lookup->phase == ASKING)
         end_attempt(lookup, 0, now_ns);
-    else if (lookup->phase == RESTING && lookup->call.retry.error == EAI_AGAIN &&
-             !lookup->call.attempt_is_injected && !slow_path_sees_successes()) {
-        /* What we took for silence was a slow server. */
+    else if (lookup->phase == RESTING && !lookup_holds_back(lookup, 0)) {
+        /* A slow server, or one that the program has asked again by itself. */
         call_begin_attempt(&lookup->call, now_ns);
         end_attempt(lookup, 0, now_ns);
     }

@@ -4,7 +4,7 @@
  *
  * While all goes well we only listen. One failed query proves nothing, since another suffix, type
  * or server may answer. So after a failure that could be retried we ask all of them at once, and
- * that is an attempt. The program's queries are held until the call ends. The lock must be held.
+ * that is an attempt. Such failures are held until the call ends. The lock must be held.
  */
 #pragma once
 
@@ -38,7 +38,10 @@ void lookup_hear_silence(struct lookup *lookup, int64_t now_ns);
 /* The program has what it asked for, so the same question again would be a new lookup. */
 void lookup_settle(struct lookup *lookup, const struct dns_question *question);
 
+/* Whether it is making attempts of its own. */
 bool lookup_is_holding(const struct lookup *lookup);
+/* Whether the program may not have a reply with this error yet. With 0: may not even ask. */
+bool lookup_holds_back(const struct lookup *lookup, int error);
 /* Whether it has held for more than a first attempt, which may yet find that all is well. */
 bool lookup_is_known_to_wait(const struct lookup *lookup);
 /* Whether it has ended with addresses, or with the news that there are none. */

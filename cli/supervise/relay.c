@@ -33,8 +33,9 @@ struct channel {
 };
 
 enum query_state {
-    QUERY_HELD,
+    QUERY_NEW,
     QUERY_FORWARDED,
+    QUERY_HELD,      /* its reply was a failure */
     QUERY_TRUNCATED, /* and the program is about to connect by TCP */
     QUERY_HELD_BY_TCP
 };
@@ -191,7 +192,8 @@ static void forward(struct query *query, int64_t now_ns)
     }
     query->state = QUERY_FORWARDED;
     query->forwarded_ns = now_ns;
-    query->follows_retries = lookup && lookup_is_known_to_wait(lookup);
+    query->follows_retries =
+        lookup && !lookup_is_holding(lookup) && lookup_is_known_to_wait(lookup);
     bool is_sent = send(query->upstream, query->message.bytes, query->message.size, 0) > 0;
     task_wake_at(&query->member.task, is_sent ? now_ns + LOOKUP_SILENCE_NS : now_ns);
     if (!is_sent)
@@ -221,7 +223,7 @@ static void watch_server(struct query *query, int64_t now_ns)
     bool is_read = size < 0 || dns_read_reply(datagram, (size_t)size, &reply);
     if (lookup && is_read)
         lookup_hear(lookup, &reply, now_ns);
-    if (lookup && is_read && reply.error != 0 && lookup_is_holding(lookup)) {
+    if (lookup && is_read && lookup_holds_back(lookup, reply.error)) {
         task_close(&query->upstream);
         query->state = QUERY_HELD;
         wait_on(query, UNLIMITED, now_ns);
@@ -234,7 +236,8 @@ static void run_datagram(struct query *query, int64_t now_ns)
     struct lookup *lookup = query->member.lookup;
     if (query->state == QUERY_FORWARDED && !(lookup && lookup_made_up_error(lookup)))
         watch_server(query, now_ns);
-    else if (lookup && lookup_is_holding(lookup))
+    else if (lookup &&
+             (query->state == QUERY_NEW ? lookup_holds_back(lookup, 0) : lookup_is_holding(lookup)))
         wait_on(query, UNLIMITED, now_ns);
     else if (lookup && lookup_made_up_error(lookup)) {
         struct dns_message reply = dns_make_reply(&query->message, lookup_made_up_error(lookup));
@@ -257,7 +260,7 @@ static void run_call(struct query *query, int64_t now_ns)
         finish(query, now_ns);
     else if (lookup_is_holding(lookup))
         task_wake_at(&query->member.task, now_ns + LOOK_INTERVAL_NS);
-    else if (query->state == QUERY_HELD && lookup_is_known_to_wait(lookup) &&
+    else if (query->state == QUERY_NEW && lookup_is_known_to_wait(lookup) &&
              !lookup_made_up_error(lookup) &&
              hand_back(&query->channel, query->message.bytes, query->message.size))
         forward(query, now_ns);

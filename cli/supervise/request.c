@@ -11,6 +11,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 /* Linux 6.6: caller and supervisor hand one processor back and forth, rather than wake another. */
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
@@ -96,8 +97,8 @@ bool request_receive(struct request *request)
         request->buffer = arguments[1];
         request->size = arguments[2];
         read_address(request, arguments[4], (socklen_t)arguments[5]);
-    } else if (stopped.data.nr == SCMP_SYS(clone))
-        request->kind = REQUEST_GO_THREAD;
+    } else if (stopped.data.nr == SCMP_SYS(clone) || stopped.data.nr == SYS_clone3)
+        request->kind = REQUEST_NEW_THREAD;
     return true;
 }
 

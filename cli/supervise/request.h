@@ -9,7 +9,7 @@ enum request_kind {
     REQUEST_CONNECT,
     REQUEST_SOCKET_ERROR, /* getsockopt(SO_ERROR) */
     REQUEST_SENDTO,
-    REQUEST_GO_THREAD,
+    REQUEST_NEW_THREAD,
     REQUEST_LANDLOCK
 };
 

@@ -8,15 +8,12 @@
 #include <errno.h>
 #include <netdb.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     /* A list of names to block can be huge, and comes after the lines that matter. */
     MAX_HOSTS = 512,
-    MAX_NAMES_OF_AN_ADDRESS = 16,
-    /* So that a crowd of lookups leaves enough to borrow sockets and read /proc. */
-    RESERVED_DESCRIPTORS = 12
+    MAX_NAMES_OF_AN_ADDRESS = 16
 };
 
 struct resolver resolver;
@@ -83,10 +80,9 @@ int resolver_find_server(const struct destination *destination)
 int resolver_connect(size_t server)
 {
     const union inet_sockaddr *address = &resolver.servers[server];
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
+
     int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 ? errno == EMFILE : (rlim_t)fd + RESERVED_DESCRIPTORS >= limit.rlim_cur)
+    if (fd < 0 ? errno == EMFILE : !caller_can_spare(fd))
         caller_note_out_of_descriptors();
     else if (connect(fd, &address->any, inet_sockaddr_length(address)) == 0)
         return fd;

@@ -28,7 +28,7 @@ static int borrow_socket(const struct request *request)
 
 static void serve(const struct request *request)
 {
-    if (request->kind == REQUEST_GO_THREAD) {
+    if (request->kind == REQUEST_NEW_THREAD) {
         crowding_serve_new_thread(request);
         return;
     }

@@ -2,6 +2,7 @@
 #include "tests/cli/supervised.h"
 
 #include <seccomp.h>
+#include <sys/syscall.h>
 
 /* Python as a static program would be. */
 #define WITHOUT_LIBRARY "env -u LD_PRELOAD " CONNECTS
@@ -88,6 +89,43 @@ SANDBOXED_TEST(child_with_the_library_is_not_retried_twice)
     EXPECT_ROW("connect", DESTINATION, "calls=1 attempts=3");
 }
 
+SANDBOXED_TEST(child_with_the_library_is_not_held)
+{
+    EXPECT_QUIET(SUPERVISED "--deadline 1h " CONNECTS "nonblocking", "EINPROGRESS\n");
+}
+
+SANDBOXED_TEST(child_with_the_library_connects_under_a_fast_timer)
+{
+    start_acceptor("", LOOPBACK);
+    EXPECT_QUIET(CONNECTS "under_a_timer", "0\n");
+    EXPECT_QUIET(SUPERVISED CONNECTS "under_a_timer", "0\n");
+}
+
+SANDBOXED_TEST(write_of_a_child_with_the_library_gets_faults)
+{
+    start_server((struct server_plan){0});
+    EXPECT_QUIET(SUPERVISED "--chaos 'call=send fail=EPIPE' " CONNECTS "writes", "EPIPE\n");
+}
+
+SANDBOXED_TEST(connect_that_bypasses_a_loaded_library_is_retried_once)
+{
+    count_attempts(PORT);
+    EXPECT_QUIET(text(SUPERVISED "--attempts 3 " CONNECTS "by_system_call %d", SYS_connect),
+                 "ECONNREFUSED\n");
+    EXPECT_REFUSAL(SUPERVISED "--attempts 3 go-cgo fetch http://" DESTINATION, 1, "refused");
+    EXPECT_EQ(attempts_seen(PORT), 6);
+}
+
+SANDBOXED_TEST(connect_of_another_preloaded_library_is_not_skipped)
+{
+    count_attempts(OTHER_PORT);
+    output_of("cc -shared -fPIC -o libproxy.so $SOURCE/tests/cli/clients/preloads/proxy.c");
+    EXPECT_QUIET(SUPERVISED "--attempts 3 sh -c 'LD_PRELOAD=$LD_PRELOAD:./libproxy.so " CONNECTS
+                            "plain'",
+                 "ECONNREFUSED\n");
+    EXPECT_EQ(attempts_seen(OTHER_PORT), 3);
+}
+
 SANDBOXED_TEST(rules_breaker_log_and_table_apply)
 {
     struct outcome outcome =
@@ -135,6 +173,14 @@ SANDBOXED_TEST(silent_handshake_is_handed_back)
     EXPECT_QUIET(SUPERVISED WITHOUT_LIBRARY "send_timeout", "EINPROGRESS\n");
     EXPECT_QUIET(SUPERVISED "--deadline 100ms " WITHOUT_LIBRARY "nonblocking", "EINPROGRESS\n");
     EXPECT_ROW("connect", DESTINATION, "calls=2 abandoned=2");
+}
+
+SANDBOXED_TEST(held_handshakes_cannot_use_up_the_supervisors_descriptors)
+{
+    silence(PORT);
+    output_of("ulimit -n 32; " SUPERVISED "--attempts 2 --attempt-timeout 1s sh -c 'for i in $(seq "
+              "40); do " STATIC_KNOCK " & done; wait'");
+    EXPECT_ROW("connect", DESTINATION, "calls=40 failed=40 last_error=ETIMEDOUT");
 }
 
 SANDBOXED_TEST(named_unix_path_is_awaited_and_the_server_sees_the_program)

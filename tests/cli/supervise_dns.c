@@ -203,12 +203,14 @@ SANDBOXED_TEST(faults_strike_lookups)
 
 SANDBOXED_TEST(program_with_the_library_is_not_retried_twice)
 {
-    const char *programs[] = {"getent ahosts peer", "env GODEBUG=netdns=cgo go-cgo fetch http://peer",
+    const char *programs[] = {"getent ahosts peer",
+                              "env GODEBUG=netdns=cgo go-cgo fetch http://peer",
                               "env GODEBUG=netdns=go go-cgo fetch http://peer"};
     start_network("", "* SERVFAIL");
     for (int i = 0; i < COUNT_OF(programs); i++) {
         in_case(programs[i]);
-        struct outcome outcome = sh(text(SUPERVISED "--log-level warn --attempts 3 %s", programs[i]));
+        struct outcome outcome =
+            sh(text(SUPERVISED "--log-level warn --attempts 3 %s", programs[i]));
         EXPECT_EQ(count_occurrences(outcome.err, "gave up"), 1);
         EXPECT_CONTAINS(outcome.err, "gave up after 3 attempts");
     }

@@ -83,10 +83,17 @@ SANDBOXED_TEST(burst_of_healthy_dials_needs_few_threads)
 {
     allow_many_descriptors();
     start_acceptor("", LOOPBACK);
-    const char *out = output_of("GOMAXPROCS=2 " SUPERVISED "dials -count 5000 " DESTINATION);
-    EXPECT_EQ(figure(out, "ok"), 5000);
-    EXPECT_BETWEEN(figure(out, "threads"), 1, 90);
-    EXPECT_ROW("connect", DESTINATION, "calls=5000 succeeded=5000");
+    output_of("CGO_ENABLED=1 GOCACHE=$BUILD/go-cache go build -o cgo-dials "
+              "$SOURCE/tests/cli/clients/dials.go");
+    const char *clients[] = {"dials", "./cgo-dials"};
+    for (int i = 0; i < COUNT_OF(clients); i++) {
+        in_case(clients[i]);
+        const char *out =
+            output_of(text("GOMAXPROCS=2 " SUPERVISED "%s -count 5000 " DESTINATION, clients[i]));
+        EXPECT_EQ(figure(out, "ok"), 5000);
+        EXPECT_BETWEEN(figure(out, "threads"), 1, 90);
+    }
+    EXPECT_ROW("connect", DESTINATION, "calls=10000 succeeded=10000");
 }
 
 /* A listener that closes resets what is in its backlog, which a bare dial can see too. */
@@ -124,6 +131,32 @@ SANDBOXED_TEST(first_attempt_that_fails_slowly_is_retried)
     add_address(FAR_IP);
     start_acceptor("", FAR_IP);
     EXPECT_EQ(figure(finish_command(run).out, "ok"), 1);
+}
+
+SANDBOXED_TEST(probe_holds_a_dial_until_the_server_is_ready)
+{
+    const char *clients[] = {"go-static fetch http://127.0.0.3:7000/page",
+                             "busybox wget -q -O - http://127.0.0.3:7000/page"};
+    start_web_server();
+    for (int i = 0; i < COUNT_OF(clients); i++) {
+        in_case(clients[i]);
+        output_of("rm -f healthy log; echo early >page");
+        struct process run = start(
+            text(SUPERVISED "--ready http:/healthy --log-level info --log log %s", clients[i]));
+        AWAIT(strstr(read_file("log"), "127.0.0.3"));
+        output_of("echo ready >page; touch healthy");
+        EXPECT_TEXT(finish_command(run).out, "ready\n");
+    }
+    EXPECT_ROW("connect", NULL, "calls=2 recovered=2");
+}
+
+/* No event of the socket's own ends this wait. */
+SANDBOXED_TEST(dial_ends_when_its_connection_has_lasted)
+{
+    start_acceptor("", LOOPBACK);
+    const char *out = output_of(SUPERVISED "--ready 200ms dials -timeout 8s " DESTINATION);
+    EXPECT_EQ(figure(out, "ok"), 1);
+    EXPECT(figure(out, "us") >= 200000);
 }
 
 static long long cpu_of_children_ms(void)

@@ -76,6 +76,35 @@ def interrupted() -> str:
     return plain()
 
 
+def under_a_timer() -> str:
+    """Counts the connects that succeed on a socket that was never connected."""
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    false = 0
+    for _ in range(3000):
+        with socket.socket() as client:
+            client.connect(SERVER)
+            false += client.getsockname()[1] == 0
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return str(false)
+
+
+def writes() -> str:
+    client = socket.create_connection(SERVER)
+    try:
+        return str(os.write(client.fileno(), b"x"))
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+
+def by_system_call() -> str:
+    libc = ctypes.CDLL(None, use_errno=True)
+    address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", 7000, 127, 0, 0, 1)
+    client = socket.socket()
+    failed = libc.syscall(int(sys.argv[2]), client.fileno(), address, 16, 0, 0, 0)
+    return errno.errorcode[ctypes.get_errno()] if failed else "connected"
+
+
 def mistakes() -> str:
     libc = ctypes.CDLL(None, use_errno=True)
     address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", 7000, 127, 0, 0, 1)

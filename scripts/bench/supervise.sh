@@ -1,0 +1,47 @@
+# The section of run.sh that times healthy calls under `retryshim run --supervise`.
+# shellcheck shell=bash disable=SC2154 # run.sh sets the variables
+
+supervised=("$retryshim" run --supervise --stats off --)
+
+blocking_connect_ns() {
+    "$@" "$measure" connect 300 | cut -f1
+}
+
+# go_call_ns 'ARGUMENTS OF DIALS' [LAUNCHER]...
+go_call_ns() {
+    local arguments
+    read -ra arguments <<<"$1"
+    "${@:2}" "$build/clients/dials" -count 1000 -workers 1 "${arguments[@]}" |
+        awk -F= '{ seen[$1] = $2 } END { if (seen["ok"] != 1000) exit 1; print seen["us"] }'
+}
+
+# against_bare ROW MEASUREMENT...: the launcher is added at the end.
+against_bare() {
+    local row=$1
+    shift
+    for _ in $(seq 9); do
+        echo "$("$@") $("$@" "${supervised[@]}" "${inner[@]}")"
+    done | median_of_pairs | label "$row"
+}
+
+section_supervise() {
+    local servers=() inner=()
+    echo peer.test 127.0.0.1 >zone
+    cp /etc/resolv.conf resolv.conf.saved
+    "$build/clients/zone" 127.0.0.1 zone >/dev/null &
+    servers+=($!)
+    "$build/clients/dials" -serve 127.0.0.1:7900 &
+    servers+=($!)
+    "$retryshim" wait 127.0.0.1:53 127.0.0.1:7900 2>/dev/null
+    {
+        against_bare 'connect of a program that has the library' blocking_connect_ns
+        inner=(env -u LD_PRELOAD)
+        against_bare 'blocking connect of one that has not' blocking_connect_ns
+        against_bare 'Go: dial and close' go_call_ns 127.0.0.1:7900
+        against_bare 'Go: lookup, 2 queries' go_call_ns '-lookup peer.test'
+        printf 'search a.svc.test svc.test test\noptions ndots:5\n' >>/etc/resolv.conf
+        against_bare 'Go: lookup under ndots:5, 6 queries' go_call_ns '-lookup peer'
+    } | table 'Healthy calls under the supervisor' ns
+    cat resolv.conf.saved >/etc/resolv.conf
+    kill "${servers[@]}"
+}
