@@ -2,12 +2,15 @@
 
 #include "cli/common/message.h"
 #include "cli/supervise/caller.h"
+#include "cli/supervise/confinement.h"
+#include "cli/supervise/lookup.h"
 #include "cli/supervise/loop.h"
 #include "cli/supervise/resolver.h"
 #include "cli/supervise/tcp.h"
 #include "cli/supervise/unix.h"
 #include "shim/core/dial.h"
 #include "shim/core/known_names.h"
+#include "shim/core/moves.h"
 #include "shim/core/process.h"
 #include "shim/core/slow_path.h"
 #include "shim/core/stand_ins.h"
@@ -220,6 +223,15 @@ static void abandon_interrupted(struct connect *connect, int64_t now_ns)
     forget(connect);
 }
 
+static void follow_name(struct connect *connect, int64_t now_ns)
+{
+    const struct call *call = dial_call(connect->dial);
+    if (dial_is_waiting(connect->dial) && moves_claim_lookup(call, now_ns) &&
+        confinement_shares_names(connect->socket.pid))
+        lookup_again(&call->retry.destination, now_ns);
+    moves_apply(connect->dial);
+}
+
 static void run(struct task *task, int64_t now_ns)
 {
     struct connect *connect = (struct connect *)task;
@@ -234,6 +246,7 @@ static void run(struct task *task, int64_t now_ns)
     } else if (connect->state == HELD && !request_is_waiting(&connect->request))
         suspend(connect, now_ns);
     else {
+        follow_name(connect, now_ns);
         dial_advance(connect->dial, now_ns);
         if (connect->state == HELD)
             answer_so_far(connect, now_ns);
@@ -332,7 +345,7 @@ static int start(const struct request *request, struct destination *destination,
                      : ANSWER_BY_KERNEL;
     if (result == EINPROGRESS && socket_state(fd) == SOCKET_CONNECTED) {
         call_note_plain_success(counts_row_for(&statistics, destination),
-                                destination_key(destination));
+                                call_health_key(destination));
         return answer_for_success(request, is_nonblocking, is_go);
     }
     if (!is_unix(request) && !socket_is_plain_tcp(fd))

@@ -4,6 +4,8 @@
 #include "cli/supervise/resolver.h"
 #include "shim/core/call.h"
 #include "shim/core/known_names.h"
+#include "shim/core/moves.h"
+#include "shim/core/process.h"
 #include "shim/core/slow_path.h"
 
 #include <errno.h>
@@ -34,10 +36,16 @@ enum {
     NO_CANDIDATE = -1
 };
 
+/* Of one question: a candidate, and a type of address. */
+struct progress {
+    int error;        /* in this attempt; 0 until there is one */
+    unsigned unheard; /* a bit for each server that we await */
+    bool is_settled;
+};
+
 struct lookup {
     struct task task;
     LIST_ENTRY(lookup) link;
-    pid_t pid;
     struct call call;
     struct program program;
     enum lookup_manner manner;
@@ -48,17 +56,14 @@ struct lookup {
     struct lookup_member *members;
     int64_t idle_ns; /* when it is done with, if no member comes */
 
-    struct {
-        int error;        /* in this attempt; 0 until there is one */
-        unsigned unheard; /* a bit for each server that we await */
-        bool is_settled;
-    } questions[MAX_CANDIDATES][DNS_ADDRESS_TYPES];
+    struct progress questions[MAX_CANDIDATES][DNS_ADDRESS_TYPES];
     int sockets[MAXNS];
     uint16_t id;
 
     int answered; /* the candidate that `answer` and `good_replies` are for */
     struct answer answer;
     struct dns_message good_replies[DNS_ADDRESS_TYPES];
+    struct destination waiting; /* for lookup_again */
 };
 
 static LIST_HEAD(, lookup) all = LIST_HEAD_INITIALIZER(all);
@@ -73,13 +78,13 @@ static int compare(const void *one, const void *other)
 {
     const struct lookup *a = one;
     const struct lookup *b = other;
-    return a->pid != b->pid ? a->pid - b->pid : strcmp(name_of(a), name_of(b));
+    return a->call.pid != b->call.pid ? a->call.pid - b->call.pid : strcmp(name_of(a), name_of(b));
 }
 
 static struct lookup *find(pid_t pid, const char *name)
 {
     static struct lookup key;
-    key.pid = pid;
+    key.call.pid = pid;
     destination_set_name(&key.call.retry.destination, span_of(name));
     struct lookup **found = tfind(&key, &by_name, compare);
     return found ? *found : NULL;
@@ -275,14 +280,13 @@ static bool take_reply(struct lookup *lookup, const struct dns_reply *reply, uns
     int candidate = candidate_of(lookup, &reply->question);
     if (candidate == NO_CANDIDATE || reply->question.type == DNS_OTHER)
         return false;
-    if (reply->error != 0) {
-        bool is_definite = dns_is_definite(reply->error);
-        int *error = &lookup->questions[candidate][reply->question.type].error;
-        if (is_definite || *error == 0)
-            *error = reply->error;
-        lookup->questions[candidate][reply->question.type].unheard &= is_definite ? 0 : ~server_bit;
+    struct progress *progress = &lookup->questions[candidate][reply->question.type];
+    bool is_definite = dns_is_definite(reply->error);
+    progress->unheard &= is_definite ? 0 : ~server_bit;
+    if (is_definite || progress->error == 0)
+        progress->error = reply->error;
+    if (reply->error != 0)
         return false;
-    }
     bool is_learnt = learn(lookup, candidate, &reply->answer);
     if (lookup->phase == LISTENING || lookup->phase == ASKING)
         end_attempt(lookup, 0, now_ns);
@@ -294,7 +298,7 @@ static bool take_reply(struct lookup *lookup, const struct dns_reply *reply, uns
     return is_learnt;
 }
 
-static void read_replies(struct lookup *lookup, size_t server, int64_t now_ns)
+static void read_replies_of(struct lookup *lookup, size_t server, int64_t now_ns)
 {
     struct dns_message message;
     struct dns_reply reply;
@@ -310,6 +314,13 @@ static void read_replies(struct lookup *lookup, size_t server, int64_t now_ns)
         stop_awaiting(lookup, server);
 }
 
+static void read_replies(struct lookup *lookup, int64_t now_ns)
+{
+    for (size_t server = 0; server < MAXNS; server++)
+        if (lookup->sockets[server] >= 0)
+            read_replies_of(lookup, server, now_ns);
+}
+
 /* The program has gone on to something else. */
 static void conclude(struct lookup *lookup, int64_t now_ns)
 {
@@ -321,7 +332,7 @@ static void conclude(struct lookup *lookup, int64_t now_ns)
 
 static void forget(struct lookup *lookup)
 {
-    if (find(lookup->pid, name_of(lookup)) == lookup)
+    if (find(lookup->call.pid, name_of(lookup)) == lookup)
         tdelete(lookup, &by_name, compare);
     LIST_REMOVE(lookup, link);
     for (size_t server = 0; server < MAXNS; server++)
@@ -333,9 +344,7 @@ static void forget(struct lookup *lookup)
 static void run(struct task *task, int64_t now_ns)
 {
     struct lookup *lookup = (struct lookup *)task;
-    for (size_t server = 0; server < MAXNS; server++)
-        if (lookup->sockets[server] >= 0)
-            read_replies(lookup, server, now_ns);
+    read_replies(lookup, now_ns);
     if (!lookup->members && now_ns >= lookup->idle_ns) {
         conclude(lookup, now_ns);
         forget(lookup);
@@ -353,33 +362,68 @@ static void run(struct task *task, int64_t now_ns)
     schedule(lookup);
 }
 
-static struct lookup *create(const struct caller *caller, const char *name,
-                             enum lookup_manner manner, int64_t now_ns)
+/* It has no call, and so only learns. */
+static struct lookup *create(const char *name)
 {
     struct lookup *lookup = resized(NULL, 1, sizeof *lookup);
     *lookup = (struct lookup){
         .task.run = run,
-        .pid = caller->pid,
-        .call = {.retry.started_ns = now_ns, .program = &lookup->program},
-        .program = caller->program,
-        .manner = manner,
-        .phase = manner == LOOKUP_LEARN ? ENDED : LISTENING,
+        .phase = ENDED,
         .sockets = {-1, -1, -1},
         .answered = NO_CANDIDATE,
     };
-    struct retry *retry = &lookup->call.retry;
-    destination_init(&retry->destination, CALL_GETADDRINFO);
-    destination_set_name(&retry->destination, span_of(name));
+    destination_init(&lookup->call.retry.destination, CALL_GETADDRINFO);
+    destination_set_name(&lookup->call.retry.destination, span_of(name));
     if (getrandom(&lookup->id, sizeof lookup->id, GRND_NONBLOCK) < 0)
-        lookup->id = (uint16_t)now_ns;
+        lookup->id = (uint16_t)random_between(process_random(), 0, UINT16_MAX);
     LIST_INSERT_HEAD(&all, lookup, link);
+    return lookup;
+}
+
+static struct lookup *begin(const struct caller *caller, const char *name,
+                            enum lookup_manner manner, int64_t now_ns)
+{
+    struct lookup *lookup = create(name);
+    lookup->call.pid = caller->pid;
+    lookup->manner = manner;
     tdelete(lookup, &by_name, compare);
     tsearch(lookup, &by_name, compare);
-    if (manner != LOOKUP_LEARN) {
-        call_open(&lookup->call, (struct call_traits){0});
-        begin_attempt(lookup, now_ns);
-    }
+    if (manner == LOOKUP_LEARN)
+        return lookup;
+    lookup->program = caller->program;
+    lookup->call.program = &lookup->program;
+    lookup->call.retry.started_ns = now_ns;
+    lookup->phase = LISTENING;
+    call_open(&lookup->call, (struct call_traits){0});
+    begin_attempt(lookup, now_ns);
     return lookup;
+}
+
+static void run_again(struct task *task, int64_t now_ns)
+{
+    struct lookup *lookup = (struct lookup *)task;
+    read_replies(lookup, now_ns);
+    if (awaits_replies(lookup) && now_ns < lookup->idle_ns) {
+        schedule(lookup);
+        return;
+    }
+    moves_note_answer(&lookup->waiting, lookup->answer.count > 0 ? &lookup->answer : NULL, now_ns);
+    forget(lookup);
+}
+
+void lookup_again(const struct destination *destination, int64_t now_ns)
+{
+    struct answer answer;
+    if (resolver_find_in_hosts(destination->name, &answer)) {
+        moves_note_answer(destination, &answer, now_ns);
+        return;
+    }
+    struct lookup *lookup = create(destination->name);
+    lookup->task.run = run_again;
+    lookup->waiting = *destination;
+    lookup->idle_ns = now_ns + LOOKUP_SILENCE_NS;
+    ask_all(lookup);
+    schedule(lookup);
 }
 
 /* The lookup that this question goes on with. A question that it is done with ends it. */
@@ -418,7 +462,7 @@ void lookup_join(struct lookup_member *member, const struct caller *caller,
     if (!lookup) {
         char name[NAME_SIZE];
         guess_name(question->name, name);
-        lookup = create(caller, name, manner, now_ns);
+        lookup = begin(caller, name, manner, now_ns);
     }
     member->lookup = lookup;
     member->next = lookup->members;
@@ -487,6 +531,6 @@ const struct dns_message *lookup_good_reply(const struct lookup *lookup,
 void lookups_drop_departed(int64_t now_ns)
 {
     for (struct lookup *lookup = LIST_FIRST(&all); lookup; lookup = LIST_NEXT(lookup, link))
-        if (kill(lookup->pid, 0) != 0)
+        if (kill(lookup->call.pid, 0) != 0)
             conclude(lookup, now_ns);
 }

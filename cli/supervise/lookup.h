@@ -55,5 +55,8 @@ const struct dns_message *lookup_good_reply(const struct lookup *lookup,
 /* How long a server may be silent before that counts as a failure. A later reply still counts. */
 #define LOOKUP_SILENCE_NS SECOND
 
+/* For `resolve`: asks once for the name of a connect's destination, and tells shim/core/moves.h. */
+void lookup_again(const struct destination *destination, int64_t now_ns);
+
 /* Counts the lookups of processes that have ended. */
 void lookups_drop_departed(int64_t now_ns);

@@ -7,7 +7,6 @@
 #include <err.h>
 #include <errno.h>
 #include <linux/seccomp.h>
-#include <poll.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -27,9 +26,9 @@
 static int listener;
 /* The kernel numbers the calls in order, from a random start. This outlives the supervisor. */
 static struct {
-    uint64_t first;
-    uint64_t next;
-} * ids;
+    uint64_t first_id;
+    struct request last;
+} * served;
 static int64_t loss_forgotten; /* by the stopwatch's clock */
 
 static void note_loss(void)
@@ -44,8 +43,8 @@ bool request_may_have_been_lost(void)
 
 void request_prepare(void)
 {
-    ids = mmap(NULL, sizeof *ids, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (ids == MAP_FAILED)
+    served = mmap(NULL, sizeof *served, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (served == MAP_FAILED)
         err(EXIT_RUN_FAILED, "mmap");
 }
 
@@ -72,11 +71,10 @@ bool request_receive(struct request *request)
     struct seccomp_notif stopped = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &stopped) != 0)
         return false;
-    if (ids->next == 0)
-        ids->first = stopped.id;
-    else if (stopped.id != ids->next)
+    if (served->first_id == 0)
+        served->first_id = stopped.id;
+    else if (stopped.id != served->last.id + 1)
         note_loss();
-    ids->next = stopped.id + 1;
 
     const __u64 *arguments = stopped.data.args;
     *request = (struct request){
@@ -99,6 +97,7 @@ bool request_receive(struct request *request)
         read_address(request, arguments[4], (socklen_t)arguments[5]);
     } else if (stopped.data.nr == SCMP_SYS(clone) || stopped.data.nr == SYS_clone3)
         request->kind = REQUEST_NEW_THREAD;
+    served->last = *request;
     return true;
 }
 
@@ -120,12 +119,17 @@ bool request_answer(const struct request *request, int answer)
     return is_taken;
 }
 
-void request_pass_all(void)
+struct request request_take_over(int fd)
 {
-    struct request request = {.kind = REQUEST_LANDLOCK};
-    for (request.id = ids->next; request.id != ids->first - 1; request.id--)
+    request_listen(fd);
+    note_loss();
+    return served->last;
+}
+
+void request_pass_all_taken(void)
+{
+    /* One more, in case the supervisor had taken a call and not yet noted it. */
+    struct request request = {.id = served->last.id + 1, .kind = REQUEST_LANDLOCK};
+    for (; request.id != served->first_id - 1; request.id--)
         request_answer(&request, ANSWER_BY_KERNEL);
-    for (struct pollfd entry = {listener, POLLIN, 0}; !(entry.revents & POLLHUP);)
-        if (poll(&entry, 1, -1) > 0 && entry.revents & POLLIN && request_receive(&request))
-            request_answer(&request, ANSWER_BY_KERNEL);
 }

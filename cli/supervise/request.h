@@ -51,11 +51,10 @@ bool request_receive(struct request *request);
 bool request_is_waiting(const struct request *request);
 bool request_answer(const struct request *request, int answer);
 
-/*
- * For whoever has the listener after the supervisor was killed: lets every call pass, those that it
- * held too, until no process is left to make one.
- */
-void request_pass_all(void);
+/* In place of request_listen, after the supervisor was killed. Returns its last call. */
+struct request request_take_over(int fd);
+/* Lets go of every call that it had taken and not answered. */
+void request_pass_all_taken(void);
 
 /*
  * Whether some caller may lately have got EINTR in place of our answer, and been left with an idle

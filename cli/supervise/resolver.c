@@ -103,8 +103,11 @@ bool resolver_name_has_rule(const char *name)
     return false;
 }
 
-static void read_hosts(void)
+static void follow_hosts(void)
 {
+    static struct file_status last;
+    if (!has_changed(_PATH_HOSTS, &last))
+        return;
     host_count = 0;
     FILE *file = fopen(_PATH_HOSTS, "re");
     if (!file)
@@ -128,6 +131,22 @@ static void read_hosts(void)
     fclose(file);
 }
 
+static void read_addresses(uint64_t name_hash, struct answer *answer)
+{
+    answer->port = 0;
+    answer->count = 0;
+    for (const struct host *host = hosts; host < hosts + host_count; host++)
+        if (host->name_hash == name_hash)
+            answer_add(answer, &host->address);
+}
+
+bool resolver_find_in_hosts(const char *name, struct answer *answer)
+{
+    follow_hosts();
+    read_addresses(hash_span(span_of(name)), answer);
+    return answer->count > 0;
+}
+
 static bool is_localhost(const struct address *address)
 {
     struct address loopback = address_loopback(address_is_ipv4(address));
@@ -141,13 +160,9 @@ static bool is_localhost(const struct address *address)
 static int weigh(const struct host *host, struct answer *answer)
 {
     bool is_only_localhost = true;
-    answer->port = 0;
-    answer->count = 0;
-    for (const struct host *other = hosts; other < hosts + host_count; other++)
-        if (other->name_hash == host->name_hash) {
-            answer_add(answer, &other->address);
-            is_only_localhost &= is_localhost(&other->address);
-        }
+    read_addresses(host->name_hash, answer);
+    for (size_t i = 0; i < answer->count; i++)
+        is_only_localhost &= is_localhost(&answer->addresses[i]);
     if (resolver_name_has_rule(host->name))
         return 3;
     return is_only_localhost ? 0 : answer->count > 1 ? 2 : 1;
@@ -155,9 +170,7 @@ static int weigh(const struct host *host, struct answer *answer)
 
 void resolver_name_destination(struct destination *destination)
 {
-    static struct file_status last;
-    if (has_changed(_PATH_HOSTS, &last))
-        read_hosts();
+    follow_hosts();
     known_names_recall(destination, known_names_hint);
     uint64_t known_hash = hash_span(span_of(destination->name));
     bool is_from_dns = destination->name[0];
@@ -178,7 +191,7 @@ void resolver_name_destination(struct destination *destination)
     }
     if (!best || is_from_dns)
         return;
-    weigh(best, &answer);
+    read_addresses(best->name_hash, &answer);
     known_names_remember(best->name, &answer);
     destination_set_name(destination, span_of(best->name));
 }

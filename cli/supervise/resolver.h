@@ -1,8 +1,7 @@
 /* What /etc/resolv.conf and /etc/hosts say. Each is read again when it changes. */
 #pragma once
 
-#include "policy/base/destination.h"
-#include "policy/config/rule.h"
+#include "policy/names.h"
 
 #include <resolv.h>
 
@@ -26,6 +25,9 @@ int resolver_connect(size_t server);
 
 /* Whether a rule or a fault picks out this name, for any call. */
 bool resolver_name_has_rule(const char *name);
+
+/* False if /etc/hosts does not have the name. */
+bool resolver_find_in_hosts(const char *name, struct answer *answer);
 
 /* Gives a connect's destination its name: one that we saw looked up, or else one of /etc/hosts. */
 void resolver_name_destination(struct destination *destination);

@@ -8,6 +8,7 @@
 #include "cli/supervise/loop.h"
 #include "cli/supervise/request.h"
 #include "cli/supervise/server.h"
+#include "cli/supervise/standby.h"
 #include "shim/core/process.h"
 #include "shim/core/runtime.h"
 #include "shim/core/shared_state.h"
@@ -126,15 +127,13 @@ static _Noreturn void supervise(char **command, int pipe_fd)
     exit(EXIT_SUCCESS);
 }
 
-/* With nobody at the listener, connects would fail, and Go would die at its next thread. */
 static int carry_on_without_supervisor(pid_t command, int listener)
 {
     warnx("the supervisor was killed, so the command gets no more retries from it");
     if (listener >= 0 && must_fork() == 0) {
         leave_job();
         close_inherited_descriptors();
-        request_listen(listener);
-        request_pass_all();
+        standby_serve(listener);
         _exit(EXIT_SUCCESS);
     }
     close(listener);

@@ -59,6 +59,36 @@ SANDBOXED_TEST(late_name_is_awaited_through_the_search_list)
     expect_every_client_waits(LATE_PEER, "", "EAI_NONAME", "peer.svc.test " PEER_IP);
 }
 
+SANDBOXED_TEST(startup_awaits_a_late_name)
+{
+    start_network(CLUSTER, "");
+    expect_every_client_waits("--startup 1m", "", "EAI_NONAME", "peer.a.svc.test " PEER_IP);
+}
+
+SANDBOXED_TEST(waiting_connect_follows_its_name)
+{
+    start_network("", "");
+    for (int i = 0; i < COUNT_OF(clients); i++) {
+        write_file(LOOPBACK, "peer 127.0.0.4");
+        struct process run = start_until_logged("--resolve 100ms", clients[i], "ECONNREFUSED");
+        write_file(LOOPBACK, "peer " PEER_IP);
+        EXPECT_CONTAINS(finish_command(run).out, GREETING);
+    }
+    write_file("/etc/hosts", "127.0.0.4 peer\n");
+    struct process run = start_until_logged("--resolve 100ms", clients[0], "ECONNREFUSED");
+    write_file("/etc/hosts", PEER_IP " peer\n");
+    EXPECT_CONTAINS(finish_command(run).out, GREETING);
+    EXPECT_ROW("connect", "peer:7000", "calls=4 recovered=4");
+}
+
+SANDBOXED_TEST(dead_address_from_dns_gives_way_to_a_live_one)
+{
+    start_network("", "peer 127.0.0.2 " PEER_IP);
+    output_of(text(SUPERVISED "%s", clients[0]));
+    output_of(text(SUPERVISED "%s", clients[2]));
+    EXPECT_ROW("connect", "peer:7000", "succeeded=2 waited_ms=0");
+}
+
 SANDBOXED_TEST(servfail_is_retried_by_default)
 {
     start_network("", "");

@@ -13,6 +13,18 @@ static void allow_many_descriptors(void)
     MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}));
 }
 
+static void give_name_a_dead_and_a_live_address(void)
+{
+    write_file("/etc/hosts", "127.0.0.2 two\n127.0.0.3 two\n");
+}
+
+static void start_etcd(void)
+{
+    start("exec etcd --data-dir etcd --listen-client-urls http://127.0.0.3:7001 "
+          "--advertise-client-urls http://127.0.0.3:7001 --listen-peer-urls http://127.0.0.1:2380 "
+          "--heartbeat-interval 10 --election-timeout 100 >etcd.log 2>&1");
+}
+
 static void start_web_server(void)
 {
     write_file("page", GREETING);
@@ -42,6 +54,35 @@ SANDBOXED_TEST(own_timeout_ends_the_dials_of_rclone_and_etcdctl)
     EXPECT_ROW("connect", DESTINATION, "abandoned>1 recovered=0");
 }
 
+SANDBOXED_TEST(dead_address_gives_way_to_a_live_one)
+{
+    give_name_a_dead_and_a_live_address();
+    start_acceptor("", "127.0.0.3");
+    EXPECT_EQ(figure(output_of("dials two:7000"), "ok"), 1);
+    EXPECT_EQ(figure(output_of(SUPERVISED "dials two:7000"), "ok"), 1);
+    EXPECT_ROW("connect", "two:7000", "failed=1 waited_ms=0");
+}
+
+SANDBOXED_TEST(dead_address_does_not_delay_rclone)
+{
+    const char *client = RCLONE "copyurl --stdout http://two:7000/page";
+    give_name_a_dead_and_a_live_address();
+    start_web_server();
+    EXPECT_TEXT(output_of(client), GREETING);
+    EXPECT_TEXT(output_of(text(SUPERVISED "%s", client)), GREETING);
+    EXPECT_ROW("connect", "two:7000", "succeeded>0 failed>0 waited_ms=0");
+}
+
+SANDBOXED_TEST(dead_address_does_not_delay_etcdctl)
+{
+    const char *client = ETCDCTL "--endpoints two:7001 put key value";
+    give_name_a_dead_and_a_live_address();
+    start_etcd();
+    AWAIT(sh(client).status == 0);
+    EXPECT_TEXT(output_of(text(SUPERVISED "%s", client)), "OK\n");
+    EXPECT_ROW("connect", "two:7001", "succeeded>0 failed>0 waited_ms=0");
+}
+
 SANDBOXED_TEST(late_name_is_awaited_by_rclone_and_etcdctl)
 {
     const char *clients[] = {RCLONE "copyurl --stdout http://peer:7000/page",
@@ -49,9 +90,7 @@ SANDBOXED_TEST(late_name_is_awaited_by_rclone_and_etcdctl)
     write_file("/etc/resolv.conf", "nameserver 127.0.0.1\n");
     start_nameserver(LOOPBACK, "");
     start_web_server();
-    start("exec etcd --data-dir etcd --listen-client-urls http://127.0.0.3:7001 "
-          "--advertise-client-urls http://127.0.0.3:7001 --listen-peer-urls http://127.0.0.1:2380 "
-          ">etcd.log 2>&1");
+    start_etcd();
     EXPECT_REFUSAL(clients[0], 1, "no such host");
     AWAIT(sh(ETCDCTL "--endpoints 127.0.0.3:7001 endpoint status").status == 0);
     for (int i = 0; i < COUNT_OF(clients); i++) {
