@@ -2,7 +2,6 @@
 #include "tests/cli/supervised.h"
 
 #define CLUSTER "search a.svc.test svc.test test\noptions ndots:5\n"
-#define LOGGED "--log-level info --log log "
 #define LATE_PEER "--rules 'to=peer on=+EAI_NONAME' "
 #define PEER_IP "127.0.0.3"
 
@@ -27,9 +26,12 @@ static void start_network(const char *more_resolv_conf, const char *zone)
 static struct process start_until_logged(const char *flags, const char *client, const char *error)
 {
     in_case(client);
-    write_file("log", "");
-    struct process run = start(text(SUPERVISED LOGGED "%s %s", flags, client));
-    AWAIT(strstr(read_file("log"), error));
+    static int runs;
+    const char *log = text("log%d", runs++);
+    write_file(log, "");
+    struct process run =
+        start(text(SUPERVISED "--log-level info --log %s %s %s", log, flags, client));
+    AWAIT(strstr(read_file(log), error));
     return run;
 }
 
