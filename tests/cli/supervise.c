@@ -15,9 +15,10 @@ static struct server *start_after_refusals(int count)
 
 SANDBOXED_TEST(crowd_connects_once_each_while_a_healthy_server_is_served)
 {
-    struct server *healthy = start_server((struct server_plan){.port = OTHER_PORT});
+    struct server *healthy =
+        start_server((struct server_plan){.ip = "127.0.0.3", .port = OTHER_PORT});
     struct process crowd =
-        start(SUPERVISED "--deadline 50s go-static crowd " DESTINATION " " LOOPBACK ":7001");
+        start(SUPERVISED "--deadline 50s go-static crowd " DESTINATION " 127.0.0.3:7001");
     await_refusal();
     int served = healthy->accepts;
     AWAIT(healthy->accepts > served + 100);
@@ -25,7 +26,7 @@ SANDBOXED_TEST(crowd_connects_once_each_while_a_healthy_server_is_served)
     EXPECT_EQ(finish_command(crowd).status, 0);
     EXPECT_EQ(late->accepts, 200);
     EXPECT_ROW("connect", DESTINATION, "calls=200 recovered>100 failed=0 abandoned=0");
-    EXPECT_ROW("connect", LOOPBACK ":7001", "succeeded>100 waited_ms=0");
+    EXPECT_ROW("connect", "127.0.0.3:7001", "succeeded>100 waited_ms=0");
 }
 
 SANDBOXED_TEST(silent_destination_delays_no_other)

@@ -63,6 +63,14 @@ SANDBOXED_TEST(dead_address_gives_way_to_a_live_one)
     EXPECT_ROW("connect", "two:7000", "failed=1 waited_ms=0");
 }
 
+SANDBOXED_TEST(host_list_is_read_from_the_caller)
+{
+    start_acceptor("", "127.0.0.3");
+    output_of(SUPERVISED
+              "--deadline 1h env PEERS=127.0.0.2:7000,127.0.0.3:7000 dials 127.0.0.2:7000");
+    EXPECT_ROW("connect", "127.0.0.2:7000", "failed=1 waited_ms=0");
+}
+
 SANDBOXED_TEST(dead_address_does_not_delay_rclone)
 {
     const char *client = RCLONE "copyurl --stdout http://two:7000/page";
