@@ -69,12 +69,20 @@ static void expect_same_ending(struct outcome retried, struct outcome bare)
     EXPECT_EQ(retried.signal, bare.signal);
 }
 
+/* Java compiles its client first, which takes long beside other tests. */
+static void await_first_attempt(void)
+{
+    for (long long start_ms = now_ms(); attempts_seen(PORT) == 0; sleep_ms(50))
+        EXPECT(ms_since(start_ms) < 4LL * PATIENCE_MS);
+}
+
 static void reach_late_server(const struct program *program, int late_ms)
 {
     if (program->service->listens_before_ready)
         add_rule("input", "tcp dport " SERVICE_PORT " reject with tcp reset");
     count_attempts(PORT);
     struct process client = start_with_retries(program, "RETRY_DEADLINE=30s");
+    await_first_attempt();
     await_refusal();
     sleep_ms(late_ms);
     start_service(program->service);
@@ -115,7 +123,7 @@ static void outlast(int index, const struct outage *outage)
     begin_outage(outage);
     count_attempts(PORT);
     struct process client = start_with_retries(program, "RETRY_DEADLINE=30s");
-    AWAIT(attempts_seen(PORT) >= 1);
+    await_first_attempt();
     AWAIT(attempts_seen(PORT) >= 3);
     end_outage(outage);
     expect_answer(finish_command(client));
