@@ -38,11 +38,15 @@ struct waiter {
 /* Another thread has ended the record while we slept. */
 static int result_without_record(const struct waiter *waiter)
 {
-    if (!waiter->is_connect || waiter->identity == 0)
+    if (waiter->identity == 0)
         return NOT_DIALLING;
-    bool is_connected = socket_identity(waiter->fd) == waiter->identity &&
-                        socket_state(waiter->fd) == SOCKET_CONNECTED;
-    return is_connected ? 0 : waiter->last_error != 0 ? waiter->last_error : ECONNABORTED;
+    bool is_same = socket_identity(waiter->fd) == waiter->identity;
+    /* The real call must not land on the number's next owner. */
+    if (!waiter->is_connect)
+        return is_same ? NOT_DIALLING : EBADF;
+    if (is_same && socket_state(waiter->fd) == SOCKET_CONNECTED)
+        return 0;
+    return waiter->last_error != 0 ? waiter->last_error : ECONNABORTED;
 }
 
 static struct descriptor *visit_same_socket(struct waiter *waiter)

@@ -105,3 +105,23 @@ SCENARIO(heir_to_a_trusted_first_attempts_number_is_untouched, "RETRY_DEADLINE=1
     EXPECT_EQ(await_outcome(fd), ECONNREFUSED);
     EXPECT_EQ(accept_all(listener), 1);
 }
+
+static void *receive_in_vain(void *fd)
+{
+    EXPECT_ERRNO(recv(*(int *)fd, (char[1]){0}, 1, 0), EBADF);
+    return NULL;
+}
+
+SCENARIO(reader_of_a_closed_socket_leaves_the_heir_its_bytes, "RETRY_DEADLINE=1h")
+{
+    int fd = begin_connect(LOOPBACK, OTHER_PORT);
+    set_blocking(fd, true);
+    start_server((struct server_plan){0});
+    int heir = MUST(dial(LOOPBACK, PORT));
+    pthread_t reader = start_thread(receive_in_vain, &fd);
+    sleep_ms(100);
+    await_sleeping_threads();
+    MUST(dup2(heir, fd));
+    join_thread(reader);
+    expect_greeting(fd);
+}
