@@ -104,6 +104,11 @@ uint64_t link_endpoint(uint64_t link)
     return link & CONFIDENCE_MASK ? link & ~CONFIDENCE_MASK : 0;
 }
 
+bool link_is_weak(uint64_t link)
+{
+    return (link & CONFIDENCE_MASK) < 3;
+}
+
 void habits_adjust(struct habits *habits, uint64_t endpoint, int change)
 {
     uint64_t *link = habits->links;

@@ -89,6 +89,9 @@ struct habits {
 /* 0 for an unused link. */
 uint64_t link_endpoint(uint64_t link);
 
+/* Whether the link may still be a coincidence. */
+bool link_is_weak(uint64_t link);
+
 /* Changes the confidence that the program fails over to `endpoint`. At 0 the link is forgotten. */
 void habits_adjust(struct habits *habits, uint64_t endpoint, int change);
 

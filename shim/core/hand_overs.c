@@ -61,18 +61,25 @@ void hand_overs_note(const struct call *call, bool may_teach, int64_t now_ns)
     watch_until = stopwatch_start() + NEXT_STEP_NS;
 }
 
-/* The error that this thread is acting on now, or NULL. */
-static struct hand_over *take_latest(uintptr_t thread, int64_t now_ns)
+/* The error that this thread is acting on by going to `destination`, or NULL. */
+static struct hand_over *take_latest(const struct destination *destination, uintptr_t thread,
+                                     int64_t now_ns)
 {
     for (size_t age = 0; age < HAND_OVERS; age++) {
         size_t index = index_by_age(age);
         if (threads_yet_to_move[index] != thread)
             continue;
-        threads_yet_to_move[index] = 0;
         struct hand_over *hand_over = &hand_overs[index];
         bool has_turned = hand_over->progress.turns != serving_progress.turns;
-        if (hand_over->progress.accepts == serving_progress.accepts &&
-            now_ns - hand_over->at_ns <= (has_turned ? NEXT_TURN_NS : NEXT_STEP_NS))
+        bool has_accepted = hand_over->progress.accepts != serving_progress.accepts;
+        /* Within one turn, a proxy may well attend to its other clients first. */
+        bool is_busy = !has_turned && serving_in_event_loop();
+        bool is_fresh = (is_busy || !has_accepted) &&
+                        now_ns - hand_over->at_ns <= (has_turned ? NEXT_TURN_NS : NEXT_STEP_NS);
+        bool goes_on = is_fresh && walk_goes_on_to(&hand_over->walk, destination);
+        if (goes_on || !is_fresh || !is_busy)
+            threads_yet_to_move[index] = 0;
+        if (goes_on)
             return hand_over;
     }
     return NULL;
@@ -100,8 +107,8 @@ __attribute__((noinline)) static void follow(const struct destination *destinati
     if (!lock_is_mine)
         return;
     int64_t now_ns = clock_now_ns();
-    struct hand_over *hand_over = take_latest(thread, now_ns);
-    if (hand_over && walk_goes_on_to(&hand_over->walk, destination)) {
+    struct hand_over *hand_over = take_latest(destination, thread, now_ns);
+    if (hand_over) {
         if (now_ns - hand_over->at_ns <= AT_ONCE_NS)
             learn(hand_over, destination);
         hand_over->at_ns = now_ns;
@@ -128,14 +135,14 @@ void hand_overs_inherit(struct call *call)
     const struct retry *retry = &call->retry;
     struct hand_over *found = NULL;
     if (retry->destination.kind == CALL_GETADDRINFO)
-        found = take_latest(call->thread, retry->started_ns);
+        found = take_latest(&retry->destination, call->thread, retry->started_ns);
     for (size_t age = 0; !found && age < HAND_OVERS && age < next_index; age++) {
         struct hand_over *hand_over = &hand_overs[index_by_age(age)];
         if (hand_over->next_row == call->row && hand_over->thread == call->thread &&
             retry->started_ns - hand_over->at_ns < AT_ONCE_NS)
             found = hand_over;
     }
-    if (!found || !walk_goes_on_to(&found->walk, &retry->destination))
+    if (!found)
         return;
     call->walk = found->walk;
     found->next_row = NULL;

@@ -15,7 +15,7 @@
 
 /* After this long a name may have moved, so its last address says nothing of it. */
 #define ADDRESS_HOLDS_NS (10 * SECOND)
-#define TRIAL_INTERVAL_NS (50 * MILLISECOND)
+#define TEST_INTERVAL_NS (20 * MILLISECOND)
 
 enum {
     SITE_SETS = 128,
@@ -29,7 +29,7 @@ static struct site {
     struct sighting sighting;
     const struct call *waiter; /* the last that looked; only ever compared */
     int64_t waiter_seen_ns;
-    int64_t next_trial_ns;
+    int64_t next_test_ns; /* of whether the program fails over */
     uint64_t successes; /* that the destination had had by its last failure */
 } sites[SITE_SETS][SITE_WAYS];
 
@@ -225,6 +225,16 @@ static void add_pool(const struct program *program, int64_t now_ns)
     }
 }
 
+/* A weak link is put to the test one call at a time. */
+static void add_learnt(int64_t now_ns)
+{
+    struct habits habits = habits_of(found.call->habits_owner, found.own_endpoint);
+    bool may_test = now_ns >= own_site(found.call, now_ns)->next_test_ns;
+    for (int i = 0; i < MAX_LINKS; i++)
+        if (link_endpoint(habits.links[i]) && (may_test || !link_is_weak(habits.links[i])))
+            add_endpoint(REASON_LEARNT_STAND_IN, link_endpoint(habits.links[i]));
+}
+
 static void begin_gathering(const struct call *call)
 {
     found.call = call;
@@ -243,10 +253,8 @@ static void gather(const struct call *call, const struct program *program, int64
     if (call->retry.policy.failover == FAILOVER_POOL)
         add_pool(program, now_ns);
     add_listed_hosts(lists);
-    struct habits habits = habits_of(call->habits_owner, found.own_endpoint);
-    for (int i = 0; is_connect && i < MAX_LINKS; i++)
-        if (link_endpoint(habits.links[i]))
-            add_endpoint(REASON_LEARNT_STAND_IN, link_endpoint(habits.links[i]));
+    if (is_connect)
+        add_learnt(now_ns);
 }
 
 /* Judging them. */
@@ -298,10 +306,10 @@ static bool begin_trial(struct call *call, int64_t now_ns)
         site->waiter && site->waiter != call && now_ns - site->waiter_seen_ns < SECOND;
     site->waiter = call;
     site->waiter_seen_ns = now_ns;
-    if (!has_company || now_ns < site->next_trial_ns ||
+    if (!has_company || now_ns < site->next_test_ns ||
         habits_of(call->habits_owner, found.own_endpoint).tried_against != 0)
         return false;
-    site->next_trial_ns = now_ns + TRIAL_INTERVAL_NS;
+    site->next_test_ns = now_ns + TEST_INTERVAL_NS;
 
     static struct destination other;
     int64_t since = stopwatch_start() - (now_ns - call->retry.started_ns) - SECOND;
@@ -380,6 +388,7 @@ enum reason stand_ins_look(struct call *call, const struct program *program, int
     const struct stand_in *taker = find_taker(now_ns);
     if (taker) {
         call->stand_in = taker->endpoint;
+        own_site(call, now_ns)->next_test_ns = now_ns + TEST_INTERVAL_NS;
         return taker->source;
     }
     return !is_first && begin_trial(call, now_ns) ? REASON_TRIAL : REASON_NONE;
