@@ -9,6 +9,7 @@
 #define SILENT_PROBE_INTERVAL_NS (500 * MILLISECOND)
 /* nginx's fail_timeout, which it counts in whole seconds. */
 #define SHUN_NS (11 * SECOND)
+#define CONFIRMED_TIMEOUT_HOLDS_NS HOUR
 #define UNCONFIRMED_TIMEOUT_HOLDS_NS MINUTE
 
 #define CONFIDENCE_MASK UINT64_C(7)
@@ -145,21 +146,24 @@ void patience_note_abandoned(struct patience *patience, int64_t started_ns, uint
     if (waited_ns < SHORTEST_TIMEOUT_NS ||
         patience->longest_wait_ns > waited_ns + slack_ns(waited_ns))
         return;
-    patience->is_confirmed =
-        patience->timeout_ns != 0 && (patience->is_confirmed || started_ns > patience->learnt_ns);
+    /* Calls that are dropped together may be one cancellation. Only a timer repeats itself. */
+    bool is_known = patience->timeout_ns != 0;
+    bool is_repeat = is_known && now_ns - patience->learnt_ns > slack_ns(waited_ns);
+    patience->is_confirmed = is_repeat || (is_known && patience->is_confirmed);
+    if (is_repeat || !is_known)
+        patience->learnt_ns = now_ns;
     patience->timeout_ns = waited_ns;
-    patience->learnt_ns = now_ns;
     patience->successes = successes;
 }
 
-/* The calls that were already waiting go on, and so put what was learnt to the test. */
+/* Until it is confirmed, the calls that were already waiting go on, and so put it to the test. */
 int64_t patience_end_ns(const struct patience *patience, int64_t started_ns, uint64_t successes)
 {
     int64_t slack = slack_ns(patience->timeout_ns);
     int64_t age_ns = started_ns - patience->learnt_ns;
-    bool holds =
-        patience->is_confirmed || (successes == patience->successes && age_ns > -slack / 4 &&
-                                   age_ns < UNCONFIRMED_TIMEOUT_HOLDS_NS);
+    bool holds = patience->is_confirmed ? age_ns < CONFIRMED_TIMEOUT_HOLDS_NS
+                                        : successes == patience->successes && age_ns > -slack / 4 &&
+                                              age_ns < UNCONFIRMED_TIMEOUT_HOLDS_NS;
     return patience->timeout_ns != 0 && holds ? started_ns + patience->timeout_ns - slack
                                               : UNLIMITED;
 }

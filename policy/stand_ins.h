@@ -106,7 +106,7 @@ struct patience {
     int64_t learnt_ns;
     int64_t longest_wait_ns;
     uint64_t successes; /* of the destination, when it was learnt */
-    bool is_confirmed;  /* by a second outage; until then it ends with the first */
+    bool is_confirmed;  /* by a later call; until then it ends with the outage */
 };
 
 /* Shorter waits are races between addresses, or polls. */

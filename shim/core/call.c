@@ -163,10 +163,13 @@ static bool may_be_retried(const struct call *call)
 }
 
 /* Later looks come just before an attempt, in case the call's own server is back as well. */
-static void look_at_first_failure(struct call *call, int64_t now_ns)
+static void consider_moving_on(struct call *call, int64_t now_ns)
 {
     if (may_be_retried(call) && call->retry.attempts == 0 && !call->has_looked)
         call_exempt(call, reason_to_move_on(call, now_ns));
+    /* A server that has just begun to listen is news, and the stand-in is likely no further on. */
+    if (!call->attempt_was_not_ready || call->was_not_ready)
+        call_exempt(call, call->leaves_for);
 }
 
 static void tell_breaker_of_failure(struct call *call, int64_t now_ns)
@@ -178,7 +181,7 @@ static void tell_breaker_of_failure(struct call *call, int64_t now_ns)
 
 bool call_is_on_last_attempt(struct call *call, int64_t now_ns)
 {
-    look_at_first_failure(call, now_ns);
+    consider_moving_on(call, now_ns);
     if (breaker_may_be_open(call->health_key))
         tell_breaker_of_failure(call, now_ns);
     return retry_is_on_last_attempt(&call->retry, now_ns);
@@ -200,7 +203,7 @@ static void end(struct call *call, enum retryshim_outcome outcome,
     if (call->generation == process.generation && outcome == RETRYSHIM_ABANDONED)
         own_timeouts_note_abandoned(call, successes(row), attempt->now_ns);
     if (call->generation == process.generation && stand_ins_concern(call))
-        stand_ins_note_end(call, count, attempt->now_ns);
+        stand_ins_note_end(call, attempt->now_ns);
 
     shared_state_end_wait(&call->wait);
     hint_note_call(retry, call->attempt_is_injected);
@@ -232,11 +235,12 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
     struct reviewer hooks = {hooks_review, &attempt};
     if (retry_is_listed(retry, error)) {
         call->row->last_error = error;
-        look_at_first_failure(call, now_ns);
+        consider_moving_on(call, now_ns);
         tell_breaker_of_failure(call, now_ns);
     }
     if (stand_ins_concern(call))
         stand_ins_note_attempt(call, error != 0, now_ns);
+    call->leaves_for = REASON_NONE;
     enum verdict verdict = retry_step(retry, error, now_ns, process_random(), &hooks);
     if (retry->error != 0)
         call->row->last_error = retry->error;
@@ -311,7 +315,11 @@ bool call_admit(struct call *call, int64_t now_ns)
         return false;
     }
     /* Where it is quick, one last attempt is worth making. */
-    call_exempt(call, reason);
+    call->was_not_ready = call->attempt_was_not_ready;
+    if (reason_is_stand_in(reason))
+        call->leaves_for = reason;
+    else
+        call_exempt(call, reason);
     if (reason == REASON_NONE && now_ns >= call->attempt_due_ns)
         call->attempt_due_ns = breaker_admit(for_breaker(call), &call->refusals, now_ns);
     call->is_admitted = reason != REASON_NONE || call->attempt_due_ns <= now_ns;

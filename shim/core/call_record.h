@@ -32,9 +32,11 @@ struct call {
 
     struct walk walk;
     uint64_t habits_owner;
-    uint64_t stand_in; /* the endpoint for whose sake it ends */
-    bool has_looked;   /* for stand-ins */
+    uint64_t stand_in;      /* the endpoint for whose sake it ends */
+    enum reason leaves_for; /* a stand-in is up, so the attempt under way is the last */
+    bool has_looked;        /* for stand-ins */
     bool has_stand_ins;
+    bool was_not_ready; /* the attempt before that look */
 
     bool was_slow; /* the last attempt was */
     bool is_open;

@@ -2,18 +2,17 @@
 
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
+#include "shim/os/socket.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define PATIENCE_NS (3 * MILLISECOND)
 
 /*
- * Without TCP_QUICKACK the kernel holds back the handshake's last packet, and closing without
- * lingering sends a reset in its place. Returns the socket, or -1 if the answer is in already.
+ * Without TCP_QUICKACK the kernel holds back the handshake's last packet, and an abort
+ * sends a reset in its place. Returns the socket, or -1 if the answer is in already.
  */
 static int begin_probe(struct listener_probe *probe)
 {
@@ -22,9 +21,7 @@ static int begin_probe(struct listener_probe *probe)
     probe->answer = fd < 0 && errno == EAFNOSUPPORT ? PROBE_REFUSED : PROBE_SILENT;
     if (fd < 0)
         return -1;
-    const struct linger reset = {.l_onoff = 1};
-    if (kernel_set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0) &&
-        syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) == 0) {
+    if (kernel_set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0)) {
         int error = kernel_connect(fd, &peer.any, inet_sockaddr_length(&peer));
         if (error == 0 || error == EINPROGRESS)
             return fd;
@@ -44,6 +41,7 @@ void listeners_probe(struct listener_probe *probes, size_t count)
         if (fds[i] < 0)
             continue;
         int events = kernel_poll(fds[i], POLLOUT, larger(end_ns - clock_now_ns(), 0));
+        socket_abort(fds[i]);
         kernel_close(fds[i]);
         if (events != 0)
             probes[i].answer = events == POLLOUT ? PROBE_LISTENS : PROBE_REFUSED;

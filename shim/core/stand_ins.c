@@ -5,6 +5,7 @@
 #include "shim/core/host_lists.h"
 #include "shim/core/known_names.h"
 #include "shim/core/listeners.h"
+#include "shim/core/ready_check.h"
 #include "shim/core/recent_dials.h"
 #include "shim/core/serving.h"
 #include "shim/core/settings.h"
@@ -15,6 +16,7 @@
 
 /* After this long a name may have moved, so its last address says nothing of it. */
 #define ADDRESS_HOLDS_NS (10 * SECOND)
+#define WAITER_HOLDS_NS (750 * MILLISECOND)
 #define TEST_INTERVAL_NS (20 * MILLISECOND)
 
 enum {
@@ -30,7 +32,7 @@ static struct site {
     const struct call *waiter; /* the last that looked; only ever compared */
     int64_t waiter_seen_ns;
     int64_t next_test_ns; /* of whether the program fails over */
-    uint64_t successes; /* that the destination had had by its last failure */
+    uint64_t successes;   /* that the destination had had by its last failure */
 } sites[SITE_SETS][SITE_WAYS];
 
 struct stand_in {
@@ -78,6 +80,11 @@ static struct site *site_at(const struct address *address, uint16_t port, int64_
 static struct site *own_site(const struct call *call, int64_t now_ns)
 {
     return site_at(&call->retry.destination.address, call->retry.destination.port, now_ns);
+}
+
+static bool has_waiter(const struct site *site, int64_t now_ns)
+{
+    return site->waiter && now_ns - site->waiter_seen_ns < WAITER_HOLDS_NS;
 }
 
 /* Gathering the stand-ins that the program has yet to try. */
@@ -259,19 +266,39 @@ static void gather(const struct call *call, const struct program *program, int64
 
 /* Judging them. */
 
+/* A call that waits there knows better than a probe, which takes any listener for ready. */
+static bool needs_probe(const struct stand_in *stand_in, int64_t now_ns)
+{
+    if (!stand_in->may_be_probed)
+        return false;
+    const struct site *site = site_at(&stand_in->address, stand_in->port, now_ns);
+    return now_ns >= site->sighting.next_probe_ns &&
+           !(has_waiter(site, now_ns) && sighting_is_failing(&site->sighting, now_ns));
+}
+
+static void note_probe(const struct listener_probe *probe, int64_t now_ns)
+{
+    static struct destination probed = {.kind = CALL_CONNECT, .has_address = true};
+    sighting_note(&site_at(&probe->address, probe->port, now_ns)->sighting, probe->answer,
+                  address_is_loopback(&probe->address), now_ns);
+    /* Once it listens it may not be ready yet, as after a failure of its own. */
+    probed.address = probe->address;
+    probed.port = probe->port;
+    if (probe->answer == PROBE_REFUSED)
+        ready_check_note_failure(&probed);
+}
+
 static void probe_those_due(int64_t now_ns)
 {
     static struct listener_probe probes[MAX_PROBES];
     size_t count = 0;
     for (const struct stand_in *each = found.each; each < found.each + found.count; each++)
-        if (each->may_be_probed &&
-            now_ns >= site_at(&each->address, each->port, now_ns)->sighting.next_probe_ns)
+        if (needs_probe(each, now_ns))
             probes[count++] = (struct listener_probe){each->address, each->port, PROBE_SILENT};
     if (count > 0)
         listeners_probe(probes, count);
-    for (const struct listener_probe *probe = probes; probe < probes + count; probe++)
-        sighting_note(&site_at(&probe->address, probe->port, now_ns)->sighting, probe->answer,
-                      address_is_loopback(&probe->address), now_ns);
+    for (size_t i = 0; i < count; i++)
+        note_probe(&probes[i], now_ns);
 }
 
 static bool would_take_call(const struct stand_in *stand_in, int64_t now_ns)
@@ -302,11 +329,7 @@ static bool begin_trial(struct call *call, int64_t now_ns)
 {
     const struct destination *own = &call->retry.destination;
     struct site *site = own_site(call, now_ns);
-    bool has_company =
-        site->waiter && site->waiter != call && now_ns - site->waiter_seen_ns < SECOND;
-    site->waiter = call;
-    site->waiter_seen_ns = now_ns;
-    if (!has_company || now_ns < site->next_test_ns ||
+    if (now_ns < site->next_test_ns ||
         habits_of(call->habits_owner, found.own_endpoint).tried_against != 0)
         return false;
     site->next_test_ns = now_ns + TEST_INTERVAL_NS;
@@ -391,7 +414,11 @@ enum reason stand_ins_look(struct call *call, const struct program *program, int
         own_site(call, now_ns)->next_test_ns = now_ns + TEST_INTERVAL_NS;
         return taker->source;
     }
-    return !is_first && begin_trial(call, now_ns) ? REASON_TRIAL : REASON_NONE;
+    struct site *site = own_site(call, now_ns);
+    bool has_company = has_waiter(site, now_ns) && site->waiter != call;
+    site->waiter = call;
+    site->waiter_seen_ns = now_ns;
+    return !is_first && has_company && begin_trial(call, now_ns) ? REASON_TRIAL : REASON_NONE;
 }
 
 /* What the calls themselves show. */
@@ -413,15 +440,18 @@ void stand_ins_note_connect(const struct destination *destination, uintptr_t thr
 void stand_ins_note_attempt(const struct call *call, bool has_failed, int64_t now_ns)
 {
     const struct destination *own = &call->retry.destination;
-    if (own->has_address)
-        sighting_note(&own_site(call, now_ns)->sighting, has_failed ? PROBE_REFUSED : PROBE_LISTENS,
-                      address_is_loopback(&own->address), now_ns);
+    if (!own->has_address)
+        return;
+    sighting_note(&own_site(call, now_ns)->sighting, has_failed ? PROBE_REFUSED : PROBE_LISTENS,
+                  address_is_loopback(&own->address), now_ns);
+    /* A trial that has cost the program no error is still to be made. */
+    if (call->leaves_for == REASON_TRIAL && call->retry.exemption != REASON_TRIAL)
+        habits_set_trial(call->habits_owner, endpoint_of(own), 0);
 }
 
-void stand_ins_note_end(struct call *call, enum count outcome, int64_t now_ns)
+void stand_ins_note_end(struct call *call, int64_t now_ns)
 {
     const struct retry *retry = &call->retry;
-    bool has_succeeded = outcome == COUNT_SUCCEEDED || outcome == COUNT_RECOVERED;
     if (retry->destination.has_address) {
         uint64_t endpoint = endpoint_of(&retry->destination);
         struct site *site = own_site(call, now_ns);
@@ -431,10 +461,8 @@ void stand_ins_note_end(struct call *call, enum count outcome, int64_t now_ns)
             site->sighting.handed_over_ns = stopwatch_start();
         if (retry->reason == REASON_LEARNT_STAND_IN)
             habits_adjust_link(call->habits_owner, endpoint, call->stand_in, -1);
-        if (has_succeeded && retry->exemption == REASON_TRIAL)
-            habits_set_trial(call->habits_owner, endpoint, 0);
     }
-    if (has_succeeded || retry->error == 0)
+    if (retry->error == 0)
         return;
     /* What is declared needs no learning, and neither does a failover that is quick anyway. */
     bool may_teach = reason_is_stand_in(retry->reason)

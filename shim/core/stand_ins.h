@@ -20,4 +20,4 @@ bool stand_ins_concern(const struct call *call);
 enum reason stand_ins_look(struct call *call, const struct program *program, int64_t now_ns);
 
 void stand_ins_note_attempt(const struct call *call, bool has_failed, int64_t now_ns);
-void stand_ins_note_end(struct call *call, enum count outcome, int64_t now_ns);
+void stand_ins_note_end(struct call *call, int64_t now_ns);

@@ -256,3 +256,25 @@ SANDBOXED_TEST(java_socket_is_rescued_on_the_first_of_two_addresses)
     start_nginx("", "0.0.0.0", PORT, "return 200 " ANSWER ";");
     EXPECT_CONTAINS(finish_command(client).out, ANSWER);
 }
+
+/* It listens on all its addresses at once, and is as far from ready on each. */
+SANDBOXED_TEST(database_in_recovery_is_no_stand_in_for_itself)
+{
+    static const char *const hosts[] = {"localhost", LOOPBACK ",::1"};
+    struct service recovering = postgresql_service;
+    recovering.serve = text("%s -h '*' -c hot_standby=off -c restore_command='sleep 0.3; false'",
+                            recovering.serve);
+    prepare(true);
+    prepare_service(&recovering);
+    write_file("data/recovery.signal", "");
+    struct process clients[COUNT_OF(hosts)];
+    for (int i = 0; i < COUNT_OF(hosts); i++)
+        clients[i] = start_command(text("RETRY_DEADLINE=1m $RUN " PSQL "-h %s postgres", hosts[i]));
+    await_refusal();
+    sleep_ms(1000);
+    start_service(&recovering);
+    for (int i = 0; i < COUNT_OF(hosts); i++) {
+        in_case(hosts[i]);
+        EXPECT_CONTAINS(finish_command(clients[i]).out, ANSWER);
+    }
+}

@@ -130,12 +130,21 @@ TEST(call_that_waits_longer_gives_a_cancellation_away)
     EXPECT_EQ(patience_end_ns(&patience, START_NS + SECOND, 0), UNLIMITED);
 }
 
-TEST(timeout_outlasts_an_outage_only_once_a_second_has_confirmed_it)
+TEST(timeout_outlasts_an_outage_only_once_a_later_call_has_confirmed_it)
 {
     struct patience patience = after_abandoning(SECOND);
     patience_note_abandoned(&patience, START_NS - SECOND, 0, START_NS + MS);
     EXPECT_EQ(patience_end_ns(&patience, START_NS + SECOND, 1), UNLIMITED);
     EXPECT_EQ(patience_end_ns(&patience, START_NS + HOUR, 0), UNLIMITED);
     patience_note_abandoned(&patience, START_NS + HOUR, 1, START_NS + HOUR + SECOND);
-    EXPECT_EQ(patience_end_ns(&patience, START_NS + 9 * HOUR, 7), START_NS + 9 * HOUR + 900 * MS);
+    EXPECT_EQ(patience_end_ns(&patience, START_NS + HOUR, 7), START_NS + HOUR + 900 * MS);
+    EXPECT_EQ(patience_end_ns(&patience, START_NS + 3 * HOUR, 7), UNLIMITED);
+}
+
+TEST(steady_stream_of_abandoned_calls_confirms_a_timeout)
+{
+    struct patience patience = {0};
+    for (int64_t started_ns = START_NS; started_ns < START_NS + 200 * MS; started_ns += 20 * MS)
+        patience_note_abandoned(&patience, started_ns, 0, started_ns + SECOND);
+    EXPECT_EQ(patience_end_ns(&patience, START_NS + 500 * MS, 0), START_NS + 1400 * MS);
 }
