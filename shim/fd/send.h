@@ -33,15 +33,16 @@ static inline void send_note_success(int fd)
 }
 
 /* Inlined into each wrapper, where the healthy path comes down to a few loads and one addition. */
-__attribute__((always_inline)) static inline ssize_t send_with_retries(struct transfer transfer)
+__attribute__((always_inline)) static inline ssize_t
+send_with_retries(const struct transfer *transfer)
 {
-    if (!send_is_plain(descriptor_find(transfer.fd), transfer.flags))
-        return send_on_slow_path(transfer);
+    if (!send_is_plain(descriptor_find(transfer->fd), transfer->flags))
+        return send_on_slow_path(*transfer);
     int entry_errno = errno;
-    ssize_t sent = transfer.move(&transfer);
+    ssize_t sent = transfer->move(transfer);
     if (sent >= 0)
-        send_note_success(transfer.fd);
-    return sent >= 0 || errno == EAGAIN ? sent : send_after_failure(transfer, entry_errno);
+        send_note_success(transfer->fd);
+    return sent >= 0 || errno == EAGAIN ? sent : send_after_failure(*transfer, entry_errno);
 }
 
 /* For a write or a sendfile to a descriptor that we never saw connect, while links_may_exist. */

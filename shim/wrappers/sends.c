@@ -6,12 +6,12 @@
 
 #include <sys/sendfile.h>
 
-__attribute__((always_inline)) static inline ssize_t send_if_active(struct transfer transfer)
+__attribute__((always_inline)) static inline ssize_t send_if_active(const struct transfer *transfer)
 {
-    bool may_pass_sockets = transfer.form == FORM_MESSAGE || transfer.form == FORM_MESSAGES;
+    bool may_pass_sockets = transfer->form == FORM_MESSAGE || transfer->form == FORM_MESSAGES;
     if (may_pass_sockets && descriptors_are_watched())
-        send_hand_over_rights(transfer);
-    return shim_is_active() ? send_with_retries(transfer) : transfer.move(&transfer);
+        send_hand_over_rights(*transfer);
+    return shim_is_active() ? send_with_retries(transfer) : transfer->move(transfer);
 }
 
 static ssize_t move_by_send(const struct transfer *out)
@@ -22,7 +22,7 @@ static ssize_t move_by_send(const struct transfer *out)
 EXPORT ssize_t send(int fd, const void *bytes, size_t count, int flags)
 {
     return send_if_active(
-        (struct transfer){move_by_send, fd, flags, bytes, count, .form = FORM_BYTES});
+        &(struct transfer){move_by_send, fd, flags, bytes, count, .form = FORM_BYTES});
 }
 
 static ssize_t move_by_sendto(const struct transfer *out)
@@ -34,8 +34,8 @@ static ssize_t move_by_sendto(const struct transfer *out)
 EXPORT ssize_t sendto(int fd, const void *bytes, size_t count, int flags, const struct sockaddr *to,
                       socklen_t to_length)
 {
-    return send_if_active((struct transfer){move_by_sendto, fd, flags, bytes, count, FORM_BYTES,
-                                            .address = to, .address_length = to_length});
+    return send_if_active(&(struct transfer){move_by_sendto, fd, flags, bytes, count, FORM_BYTES,
+                                             .address = to, .address_length = to_length});
 }
 
 static ssize_t move_by_sendmsg(const struct transfer *out)
@@ -46,7 +46,7 @@ static ssize_t move_by_sendmsg(const struct transfer *out)
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     return send_if_active(
-        (struct transfer){move_by_sendmsg, fd, flags, message, 1, .form = FORM_MESSAGE});
+        &(struct transfer){move_by_sendmsg, fd, flags, message, 1, .form = FORM_MESSAGE});
 }
 
 static ssize_t move_by_sendmmsg(const struct transfer *out)
@@ -56,8 +56,8 @@ static ssize_t move_by_sendmmsg(const struct transfer *out)
 
 EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, mmsg_flags flags)
 {
-    return (int)send_if_active((struct transfer){move_by_sendmmsg, fd, (int)flags, messages, count,
-                                                 .form = FORM_MESSAGES});
+    return (int)send_if_active(&(struct transfer){move_by_sendmmsg, fd, (int)flags, messages, count,
+                                                  .form = FORM_MESSAGES});
 }
 
 static inline bool may_be_a_send(int fd)
@@ -66,12 +66,12 @@ static inline bool may_be_a_send(int fd)
 }
 
 /* For the calls that take any file. */
-__attribute__((always_inline)) static inline ssize_t write_if_active(struct transfer transfer)
+__attribute__((always_inline)) static inline ssize_t write_if_active(struct transfer *transfer)
 {
-    transfer.takes_any_file = true;
-    if (descriptor_watch(descriptor_find(transfer.fd)) != WATCH_NONE)
+    transfer->takes_any_file = true;
+    if (descriptor_watch(descriptor_find(transfer->fd)) != WATCH_NONE)
         return send_if_active(transfer);
-    return shim_is_active() ? send_if_covered(transfer) : transfer.move(&transfer);
+    return shim_is_active() ? send_if_covered(*transfer) : transfer->move(transfer);
 }
 
 static ssize_t move_by_write(const struct transfer *out)
@@ -83,7 +83,7 @@ static ssize_t move_by_write(const struct transfer *out)
 __attribute__((noinline)) static ssize_t write_to_socket(int fd, const void *bytes, size_t count)
 {
     return write_if_active(
-        (struct transfer){move_by_write, fd, 0, bytes, count, .form = FORM_BYTES});
+        &(struct transfer){move_by_write, fd, 0, bytes, count, .form = FORM_BYTES});
 }
 
 EXPORT ssize_t write(int fd, const void *bytes, size_t count)
@@ -101,7 +101,7 @@ EXPORT ssize_t writev(int fd, const struct iovec *pieces, int count)
     if (!may_be_a_send(fd) || count <= 0)
         return REAL(writev)(fd, pieces, count);
     return write_if_active(
-        (struct transfer){move_by_writev, fd, 0, pieces, (size_t)count, .form = FORM_VECTOR});
+        &(struct transfer){move_by_writev, fd, 0, pieces, (size_t)count, .form = FORM_VECTOR});
 }
 
 static ssize_t move_by_sendfile(const struct transfer *out)
@@ -115,7 +115,7 @@ static inline ssize_t send_file(ssize_t (*move)(const struct transfer *), int fd
 {
     struct transfer transfer = {move, fd, 0, offset, count, FORM_FILE, .source_fd = source_fd};
     return links_may_exist() || descriptor_is_watched(descriptor_find(fd))
-               ? write_if_active(transfer)
+               ? write_if_active(&transfer)
                : move(&transfer);
 }
 
@@ -145,7 +145,7 @@ static ssize_t move_by_sendmsg64(const struct transfer *out)
 EXPORT ssize_t __sendmsg64(int fd, const struct msghdr *message, int flags)
 {
     return send_if_active(
-        (struct transfer){move_by_sendmsg64, fd, flags, message, 1, .form = FORM_MESSAGE});
+        &(struct transfer){move_by_sendmsg64, fd, flags, message, 1, .form = FORM_MESSAGE});
 }
 
 static ssize_t move_by_sendmmsg64(const struct transfer *out)
@@ -156,6 +156,6 @@ static ssize_t move_by_sendmmsg64(const struct transfer *out)
 EXPORT int __sendmmsg64(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     return send_if_active(
-        (struct transfer){move_by_sendmmsg64, fd, flags, messages, count, .form = FORM_MESSAGES});
+        &(struct transfer){move_by_sendmmsg64, fd, flags, messages, count, .form = FORM_MESSAGES});
 }
 #endif
