@@ -97,23 +97,3 @@ section_pending() {
     compare 'for each socket until connected, 5000 against 500' 1.10 "${costs[@]}" |
         table "$title" us
 }
-
-connect_ns() {
-    "$@" "$measure" connect 300 | cut -f1
-}
-
-section_supervise() {
-    local bare supervised traced
-    for _ in $(seq 9); do
-        bare=$(connect_ns)
-        supervised=$(connect_ns "$retryshim" run --supervise --)
-        traced=$(connect_ns strace -f --seccomp-bpf -e trace=connect -o /dev/null)
-        echo "$bare $supervised $traced"
-    done >supervise.figures
-    {
-        cut -d' ' -f1,2 supervise.figures | median_of_pairs | label 'supervised, against bare'
-        cut -d' ' -f1,3 supervise.figures | median_of_pairs | label 'under strace, against bare'
-        awk '{ print $3 - $1, $2 - $1 }' supervise.figures | median_of_pairs |
-            label "added time, against strace's" 0.5
-    } | table 'A healthy connect under the supervisor' ns
-}

@@ -69,6 +69,8 @@ rules() {
 . "$here/wait.sh"
 # shellcheck source=scripts/bench/faults.sh
 . "$here/faults.sh"
+# shellcheck source=scripts/bench/supervise.sh
+. "$here/supervise.sh"
 
 prepare_network() {
     { echo 127.0.0.1 db && seq -f '127.0.1.%g pool' 32; } >>/etc/hosts
