@@ -84,6 +84,9 @@ static _Noreturn void become_command(char **command, int channel)
     char go_ahead;
     if (write(channel, &listener, sizeof listener) < 0 || read(channel, &go_ahead, 1) != 1)
         _exit(EXIT_RUN_FAILED);
+    /* A first call that no signal can interrupt, so that any later one that is lost leaves a gap.
+     */
+    syscall(SYS_connect, -1L, 0L, 0L, 0L, 0L, 0L);
     setenv(SUPERVISED_VARIABLE, "1", true);
     child_exec(command);
 }

@@ -30,7 +30,6 @@ enum phase {
     ENDED
 };
 
-/* A candidate is the name with one suffix of the search list, or after those with none. */
 enum {
     MAX_CANDIDATES = MAXDNSRCH + 1,
     NO_CANDIDATE = -1
@@ -90,39 +89,14 @@ static struct lookup *find(pid_t pid, const char *name)
     return found ? *found : NULL;
 }
 
-/* The name that the program would have given, if the question is that candidate's. */
-static bool strip_suffix(const char *asked, int candidate, char name[NAME_SIZE])
-{
-    struct span rest = span_of(asked);
-    return ((size_t)candidate == resolver.suffix_count ||
-            (span_take_suffix(&rest, resolver.suffixes[candidate]) &&
-             span_take_suffix(&rest, "."))) &&
-           span_copy(rest, name, NAME_SIZE);
-}
-
 static int candidate_of(const struct lookup *lookup, const struct dns_question *question)
 {
     char name[NAME_SIZE];
     for (int candidate = 0; (size_t)candidate <= resolver.suffix_count; candidate++)
-        if (strip_suffix(question->name, candidate, name) && strcmp(name, name_of(lookup)) == 0)
+        if (resolver_strip_suffix(question->name, candidate, name) &&
+            strcmp(name, name_of(lookup)) == 0)
             return candidate;
     return NO_CANDIDATE;
-}
-
-static bool is_searched_first(const char *name)
-{
-    int dots = 0;
-    for (; *name; name++)
-        dots += *name == '.';
-    return dots < resolver.ndots;
-}
-
-/* Its place in the order in which a resolver tries them. */
-static int rank_of(const struct lookup *lookup, int candidate)
-{
-    bool is_first =
-        (size_t)candidate == resolver.suffix_count && !is_searched_first(name_of(lookup));
-    return is_first ? -1 : candidate;
 }
 
 bool lookup_is_holding(const struct lookup *lookup)
@@ -259,8 +233,8 @@ static void begin_attempt(struct lookup *lookup, int64_t now_ns)
 /* False if the program will use an earlier candidate's addresses. */
 static bool learn(struct lookup *lookup, int candidate, const struct answer *answer)
 {
-    if (lookup->answered == NO_CANDIDATE ||
-        rank_of(lookup, candidate) < rank_of(lookup, lookup->answered)) {
+    if (lookup->answered == NO_CANDIDATE || resolver_rank(name_of(lookup), candidate) <
+                                                resolver_rank(name_of(lookup), lookup->answered)) {
         lookup->answered = candidate;
         lookup->answer.count = 0;
         lookup->good_replies[DNS_A].size = lookup->good_replies[DNS_AAAA].size = 0;
@@ -432,7 +406,7 @@ static struct lookup *find_under_way(pid_t pid, const struct dns_question *quest
     char name[NAME_SIZE];
     for (int candidate = 0; (size_t)candidate <= resolver.suffix_count; candidate++) {
         struct lookup *lookup =
-            strip_suffix(question->name, candidate, name) ? find(pid, name) : NULL;
+            resolver_strip_suffix(question->name, candidate, name) ? find(pid, name) : NULL;
         if (!lookup)
             continue;
         bool is_spent = lookup->phase == ENDED && !dns_is_definite(lookup->call.retry.error) &&
@@ -447,21 +421,13 @@ static struct lookup *find_under_way(pid_t pid, const struct dns_question *quest
     return NULL;
 }
 
-/* db and db.example.com can begin with the same question. A rule may say which it was. */
-static void guess_name(const char *asked, char name[NAME_SIZE])
-{
-    if (!strip_suffix(asked, 0, name) || !is_searched_first(name) ||
-        (resolver_name_has_rule(asked) && !resolver_name_has_rule(name)))
-        span_copy(span_of(asked), name, NAME_SIZE);
-}
-
 void lookup_join(struct lookup_member *member, const struct caller *caller,
                  const struct dns_question *question, enum lookup_manner manner, int64_t now_ns)
 {
     struct lookup *lookup = find_under_way(caller->pid, question, now_ns);
     if (!lookup) {
         char name[NAME_SIZE];
-        guess_name(question->name, name);
+        resolver_guess_name(question->name, name);
         lookup = begin(caller, name, manner, now_ns);
     }
     member->lookup = lookup;

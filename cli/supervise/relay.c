@@ -316,7 +316,7 @@ static void run_relay(struct task *task, int64_t now_ns)
 {
     const struct relay *relay = (struct relay *)task;
     for (;;) {
-        union inet_sockaddr from;
+        union inet_sockaddr from = {.in6 = {0}};
         socklen_t length = sizeof from;
         ssize_t size = recvfrom(relay->fd, datagram, sizeof datagram, 0, &from.any, &length);
         if (size < 0)

@@ -90,7 +90,7 @@ int resolver_connect(size_t server)
     return -1;
 }
 
-bool resolver_name_has_rule(const char *name)
+static bool name_has_rule(const char *name)
 {
     struct destination lookup;
     destination_init(&lookup, CALL_GETADDRINFO);
@@ -101,6 +101,35 @@ bool resolver_name_has_rule(const char *name)
             if (pattern_match(&rule->patterns[i], &lookup) >= MATCH_NAMED)
                 return true;
     return false;
+}
+
+bool resolver_strip_suffix(const char *asked, int candidate, char name[NAME_SIZE])
+{
+    struct span rest = span_of(asked);
+    return ((size_t)candidate == resolver.suffix_count ||
+            (span_take_suffix(&rest, resolver.suffixes[candidate]) &&
+             span_take_suffix(&rest, "."))) &&
+           span_copy(rest, name, NAME_SIZE);
+}
+
+static bool is_searched_first(const char *name)
+{
+    int dots = 0;
+    for (; *name; name++)
+        dots += *name == '.';
+    return dots < resolver.ndots;
+}
+
+int resolver_rank(const char *name, int candidate)
+{
+    return (size_t)candidate == resolver.suffix_count && !is_searched_first(name) ? -1 : candidate;
+}
+
+void resolver_guess_name(const char *asked, char name[NAME_SIZE])
+{
+    if (!resolver_strip_suffix(asked, 0, name) || !is_searched_first(name) ||
+        (name_has_rule(asked) && !name_has_rule(name)))
+        span_copy(span_of(asked), name, NAME_SIZE);
 }
 
 static void follow_hosts(void)
@@ -163,7 +192,7 @@ static int weigh(const struct host *host, struct answer *answer)
     read_addresses(host->name_hash, answer);
     for (size_t i = 0; i < answer->count; i++)
         is_only_localhost &= is_localhost(&answer->addresses[i]);
-    if (resolver_name_has_rule(host->name))
+    if (name_has_rule(host->name))
         return 3;
     return is_only_localhost ? 0 : answer->count > 1 ? 2 : 1;
 }

@@ -23,8 +23,16 @@ int resolver_find_server(const struct destination *destination);
 /* A non-blocking datagram socket that is connected to that server, or -1. */
 int resolver_connect(size_t server);
 
-/* Whether a rule or a fault picks out this name, for any call. */
-bool resolver_name_has_rule(const char *name);
+/* A candidate is a name with the suffix of that number, or after the last suffix with none. */
+
+/* The name that the program gave, if it asks for that candidate. False if it cannot be. */
+bool resolver_strip_suffix(const char *asked, int candidate, char name[NAME_SIZE]);
+
+/* Its place in the order in which a resolver tries them. */
+int resolver_rank(const char *name, int candidate);
+
+/* From a lookup's first question, which can be the same for db and db.example.com. */
+void resolver_guess_name(const char *asked, char name[NAME_SIZE]);
 
 /* False if /etc/hosts does not have the name. */
 bool resolver_find_in_hosts(const char *name, struct answer *answer);

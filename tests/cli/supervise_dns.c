@@ -172,7 +172,7 @@ SANDBOXED_TEST(healthy_lookup_under_ndots_5_adds_no_wait)
 {
     start_network(CLUSTER, "peer " PEER_IP);
     output_of("dials -lookup peer");
-    int bare_queries = count_occurrences(read_file(LOOPBACK ".log"), "peer");
+    long long bare_queries = count_occurrences(read_file(LOOPBACK ".log"), "peer");
     output_of(SUPERVISED "dials -count 2 -workers 1 -lookup peer");
     EXPECT_EQ(count_occurrences(read_file(LOOPBACK ".log"), "peer"), 3 * bare_queries);
     expect_no_client_waits("");
