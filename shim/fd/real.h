@@ -28,10 +28,11 @@ typedef int mmsg_flags;
 typedef unsigned mmsg_flags;
 #endif
 
+/* Every wrapper is listed, or a library opened with RTLD_DEEPBIND would miss it. */
 /* clang-format off */
 #define PORTABLE_SYMBOLS(X) \
     X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
-    X(listen) X(accept) X(accept4) X(getsockname) X(getpeername) X(sendfile) \
+    X(accept) X(accept4) X(getsockname) X(getpeername) X(sendfile) \
     X(getaddrinfo) X(gethostbyname) X(gethostbyname2) X(gethostbyname_r) X(gethostbyname2_r) \
     X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) \
     X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
@@ -40,6 +41,7 @@ typedef unsigned mmsg_flags;
     X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
     X(_exit) X(quick_exit) X(on_exit) X(vfork) X(longjmp) X(_longjmp) X(siglongjmp) \
     X(execve) X(execveat) X(execv) X(execvp) X(execvpe) X(fexecve) \
+    X(_Exit) X(execl) X(execle) X(execlp) \
     X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen)
 
 #ifdef __GLIBC__
