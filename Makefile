@@ -11,6 +11,8 @@ MANDIR ?= $(DATADIR)/man
 
 CFLAGS ?= -O2 -g
 SECCOMP_LIBS ?= -lseccomp
+# For a quick start. gold and mold cannot read it: give them LAYOUT=.
+LAYOUT ?= -Wl,-T,shim/layout.ld
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DRETRYSHIM_VERSION='"$(VERSION)"' $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) $(CFLAGS)
@@ -55,7 +57,7 @@ clean:
 $(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS) \
 	| $(if $(GLIBC),$(BUILD)/link/libc.so)
 	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,-z,nodelete,--gc-sections \
-		-L$(BUILD)/link
+		-L$(BUILD)/link $(LAYOUT)
 
 # glibc's own script adds its loader as a dependency, which musl would fail to find.
 $(BUILD)/link/libc.so:

@@ -52,7 +52,8 @@ bench:
 bench-docs:
 	@scripts/bench/publish.sh $(BENCH) docs
 
-bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libempty-dl.so $(BENCH)/libreturning.so
+bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libreturning.so \
+	$(BUILD)/clients/dials $(BUILD)/clients/zone
 
 $(BENCH)/measure: $(call objects,scripts/bench/*.c tests/support/*.c tests/support/check/sandbox.c)
 	$(LINK) -pthread -ldl
