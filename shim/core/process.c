@@ -19,7 +19,6 @@ enum {
 struct process process;
 _Thread_local bool process_may_be_vfork_child;
 static struct program program;
-static _Atomic unsigned children;
 static uint64_t lineage; /* tells a forked child from its parent and its siblings */
 static struct random jitter;
 static bool jitter_is_seeded;
@@ -53,7 +52,7 @@ void process_take_name(const char *path)
 
 void process_before_fork(void)
 {
-    children++;
+    process.children++;
     fork_memory_prepare();
 }
 
@@ -61,7 +60,7 @@ void process_after_fork(void)
 {
     process.pid = getpid();
     process.generation++;
-    lineage = hash_mix(lineage, children);
+    lineage = hash_mix(lineage, process.children);
     jitter_is_seeded = false;
 }
 

@@ -11,6 +11,7 @@
 struct process {
     pid_t pid;
     unsigned generation; /* forks since the program started; older state is a parent's */
+    _Atomic unsigned children; /* forks that it has made */
     int64_t started_ns;
 };
 
