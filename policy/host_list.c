@@ -79,6 +79,8 @@ static bool parse_host(struct span text, struct listed_host *host)
 static void read_hosts(struct host_lists *lists, struct span text, bool needs_ports)
 {
     size_t count = lists->count;
+    if (!span_has(text, ','))
+        return;
     for (struct span item; count < MAX_LISTED_HOSTS && span_next(&text, ',', &item); count++) {
         struct listed_host *host = &lists->hosts[count];
         if (!parse_host(item, host) || (needs_ports && host->port == 0))
@@ -134,16 +136,11 @@ static void skip_user(struct span *rest)
         }
 }
 
-void host_lists_read(struct host_lists *lists, struct span word, bool is_variable)
+/* Returns the word's port, if it gives just one. */
+static uint16_t read_tokens(struct host_lists *lists, struct span word, bool is_variable)
 {
-    /* Our own settings list destinations too. */
-    if (is_variable &&
-        (span_take_prefix(&word, GENERIC_PREFIX) || span_take_prefix(&word, OWN_PREFIX)))
-        return;
     enum meaning meaning = is_variable ? MEANS_NOTHING : lists->next_word;
     lists->next_word = MEANS_NOTHING;
-    lists->mentions_localhost |= !is_variable && mentions(word, "localhost");
-    size_t first_host = lists->count;
     uint16_t only_port = 0;
     for (const char *start = word.start; word.length > 0;) {
         struct span token;
@@ -160,11 +157,23 @@ void host_lists_read(struct host_lists *lists, struct span word, bool is_variabl
         } else if (meaning != MEANS_NO_FAILOVER) {
             if (meaning == MEANS_PORTS)
                 only_port = read_ports(lists, token);
-            else if (span_has(token, ','))
+            else
                 read_hosts(lists, token, meaning != MEANS_HOSTS);
             meaning = MEANS_NOTHING;
         }
     }
+    return only_port;
+}
+
+void host_lists_read(struct host_lists *lists, struct span word, bool is_variable)
+{
+    /* Our own settings list destinations too. */
+    if (is_variable &&
+        (span_take_prefix(&word, GENERIC_PREFIX) || span_take_prefix(&word, OWN_PREFIX)))
+        return;
+    lists->mentions_localhost |= !is_variable && mentions(word, "localhost");
+    size_t first_host = lists->count;
+    uint16_t only_port = read_tokens(lists, word, is_variable);
     for (size_t i = first_host; i < lists->count; i++)
         if (lists->hosts[i].port == 0)
             lists->hosts[i].port = only_port;

@@ -43,9 +43,8 @@ static bool pass(struct walk *walk, uint64_t key)
 
 static uint64_t exact_key(const struct destination *destination)
 {
-    return endpoint_key(destination->has_address ? address_hash(&destination->address)
-                                                 : host_hash(destination),
-                        destination->port);
+    return destination->has_address ? address_key(&destination->address, destination->port)
+                                    : endpoint_of(destination);
 }
 
 void walk_pass(struct walk *walk, const struct retry *retry)
@@ -56,7 +55,7 @@ void walk_pass(struct walk *walk, const struct retry *retry)
     walk->deadline_ns = retry_deadline_ns(retry);
     walk->retries += retry->backoff.waits;
     walk->was_handed_over = reason_is_stand_in(retry->reason);
-    walk->hosts += pass(walk, endpoint_key(host_hash(destination), destination->port));
+    walk->hosts += pass(walk, endpoint_of(destination));
     pass(walk, exact_key(destination));
 }
 

@@ -12,6 +12,16 @@ uint64_t host_hash(const struct destination *destination);
 /* Never 0. `host` is a host_hash or an address_hash, and a lookup's port is 0. */
 uint64_t endpoint_key(uint64_t host, uint16_t port);
 
+static inline uint64_t endpoint_of(const struct destination *destination)
+{
+    return endpoint_key(host_hash(destination), destination->port);
+}
+
+static inline uint64_t address_key(const struct address *address, uint16_t port)
+{
+    return endpoint_key(address_hash(address), port);
+}
+
 /* What the program has tried so far for one connection. It will not go back to any of that. */
 
 enum {

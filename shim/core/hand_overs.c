@@ -52,7 +52,7 @@ void hand_overs_note(const struct call *call, bool may_teach, int64_t now_ns)
         .progress = serving_progress,
         .at_ns = now_ns,
         .owner = may_teach ? call->habits_owner : 0,
-        .endpoint = endpoint_key(host_hash(&retry->destination), retry->destination.port),
+        .endpoint = endpoint_of(&retry->destination),
         .port = retry->destination.port,
         .reason = retry->reason,
     };
@@ -88,7 +88,7 @@ static struct hand_over *take_latest(const struct destination *destination, uint
 /* An error that a link caused has cost that link a point, which it now wins back twice. */
 static void learn(const struct hand_over *from, const struct destination *to)
 {
-    uint64_t endpoint = endpoint_key(host_hash(to), to->port);
+    uint64_t endpoint = endpoint_of(to);
     if (from->owner == 0 || endpoint == from->endpoint)
         return;
     bool was_expected = from->reason == REASON_LEARNT_STAND_IN;

@@ -30,7 +30,7 @@ static bool may_have_lost_race(const struct call *call, uint64_t successes)
     const struct destination *own = &call->retry.destination;
     struct recent_dial latest;
     return successes != call->earlier_successes ||
-           (recent_dials_find(endpoint_key(host_hash(own), own->port), &latest) &&
+           (recent_dials_find(endpoint_of(own), &latest) &&
             !address_equals(&latest.address, &own->address));
 }
 

@@ -20,18 +20,18 @@ static size_t index_of(uint64_t endpoint)
 }
 
 /* It writes only what has changed, so that threads which dial one server share the cache line. */
-static void note(uint64_t endpoint, uint64_t address_key, const struct destination *destination,
+static void note(uint64_t endpoint, uint64_t by_address, const struct destination *destination,
                  int64_t stopwatch)
 {
     struct entry *entry = &entries[index_of(endpoint)];
-    if (PEEK(entry->seal) != endpoint + address_key) {
+    if (PEEK(entry->seal) != endpoint + by_address) {
         uint64_t address[2];
         memcpy(address, &destination->address, sizeof address);
         POKE(entry->endpoint, endpoint);
         POKE(entry->address[0], address[0]);
         POKE(entry->address[1], address[1]);
         POKE(entry->port, destination->port);
-        POKE(entry->seal, endpoint + address_key);
+        POKE(entry->seal, endpoint + by_address);
     }
     if (PEEK(entry->stopwatch) != stopwatch)
         POKE(entry->stopwatch, stopwatch);
@@ -39,11 +39,10 @@ static void note(uint64_t endpoint, uint64_t address_key, const struct destinati
 
 void recent_dials_note(const struct destination *destination, int64_t stopwatch)
 {
-    uint64_t address_key = endpoint_key(address_hash(&destination->address), destination->port);
-    note(address_key, address_key, destination, stopwatch);
+    uint64_t by_address = address_key(&destination->address, destination->port);
+    note(by_address, by_address, destination, stopwatch);
     if (destination->name[0])
-        note(endpoint_key(host_hash(destination), destination->port), address_key, destination,
-             stopwatch);
+        note(endpoint_of(destination), by_address, destination, stopwatch);
 }
 
 bool recent_dials_read(size_t index, struct recent_dial *dial)
@@ -56,8 +55,7 @@ bool recent_dials_read(size_t index, struct recent_dial *dial)
     memcpy(&dial->address, address, sizeof address);
     dial->port = PEEK(entry->port);
     dial->stopwatch = PEEK(entry->stopwatch);
-    if (PEEK(entry->seal) ==
-        dial->endpoint + endpoint_key(address_hash(&dial->address), dial->port))
+    if (PEEK(entry->seal) == dial->endpoint + address_key(&dial->address, dial->port))
         return true;
     POKE(entry->seal, 0);
     return false;
