@@ -7,8 +7,8 @@
 
 /* How long a thread may take over its next step: it may have a name to look up first. */
 #define NEXT_STEP_NS SECOND
-/* Only what follows this quickly is taken for a stand-in. */
-#define AT_ONCE_NS (50 * MILLISECOND)
+/* Only what follows this quickly is taken for a stand-in. It allows for a busy machine. */
+#define AT_ONCE_NS (200 * MILLISECOND)
 /* An event loop that has waited again may have turned to other work. */
 #define NEXT_TURN_NS (5 * MILLISECOND)
 

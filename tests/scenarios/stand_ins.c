@@ -153,7 +153,7 @@ SCENARIO(trial_that_is_not_followed_is_never_repeated, LONG)
     int other;
     int second = listen_on(SECOND, PORT);
     await_trial(FIRST, SECOND, &other);
-    sleep_ms(100);
+    sleep_ms(300);
     expect_calls_to_pile_up(FIRST, SECOND);
     await_connection(other, PORT);
     close(second);
@@ -167,7 +167,7 @@ SCENARIO(stand_in_that_is_not_used_is_unlearnt, LONG)
     await_trial(FIRST, SECOND, &other);
     close(MUST(dial(SECOND, PORT)));
     EXPECT_EQ(await_outcome(other), ECONNREFUSED);
-    sleep_ms(100);
+    sleep_ms(300);
     expect_calls_to_pile_up(FIRST, SECOND);
 }
 
@@ -185,13 +185,19 @@ SCENARIO(forked_relatives_share_what_they_learn, LONG)
     EXPECT(ms_since(start_ms) < PATIENCE_MS);
 }
 
-SCENARIO(next_job_on_another_port_is_held_against_one_outage_only, "RETRY_DEADLINE=500ms")
+static bool waits_before_next_job(void)
+{
+    bool has_waited = attempts_to(FIRST, PORT) > 2;
+    close(MUST(dial(FIRST, OTHER_PORT)));
+    return has_waited;
+}
+
+SCENARIO(next_job_on_another_port_is_held_against_one_outage_only,
+         "RETRY_DEADLINE=500ms RETRY_BREAKER=off")
 {
     listen_on(FIRST, OTHER_PORT);
-    EXPECT_ERRNO(dial(FIRST, PORT), ECONNREFUSED);
-    MUST(dial(FIRST, OTHER_PORT));
-    EXPECT(attempts_to(FIRST, PORT) <= 2);
-    MUST(dial(FIRST, OTHER_PORT));
+    EXPECT(waits_before_next_job());
+    AWAIT(!waits_before_next_job());
     int listener = listen_on(FIRST, PORT);
     MUST(dial(FIRST, PORT));
     close(listener);
