@@ -3,6 +3,7 @@
 
 supervised=("$retryshim" run --supervise --stats off --)
 
+# The measuring program calls libc's own connect, and so bypasses the library.
 blocking_connect_ns() {
     "$@" "$measure" connect 300 | cut -f1
 }
@@ -20,12 +21,12 @@ against_bare() {
     local row=$1
     shift
     for _ in $(seq 9); do
-        echo "$("$@") $("$@" "${supervised[@]}" "${inner[@]}")"
+        echo "$("$@") $("$@" "${supervised[@]}")"
     done | median_of_pairs | label "$row"
 }
 
 section_supervise() {
-    local servers=() inner=()
+    local servers=()
     echo peer.test 127.0.0.1 >zone
     cp /etc/resolv.conf resolv.conf.saved
     "$build/clients/zone" 127.0.0.1 zone >/dev/null &
@@ -34,9 +35,7 @@ section_supervise() {
     servers+=($!)
     "$retryshim" wait 127.0.0.1:53 127.0.0.1:7900 2>/dev/null
     {
-        against_bare 'connect of a program that has the library' blocking_connect_ns
-        inner=(env -u LD_PRELOAD)
-        against_bare 'blocking connect of one that has not' blocking_connect_ns
+        against_bare 'blocking connect' blocking_connect_ns
         against_bare 'Go: dial and close' go_call_ns 127.0.0.1:7900
         against_bare 'Go: lookup, 2 queries' go_call_ns '-lookup peer.test'
         printf 'search a.svc.test svc.test test\noptions ndots:5\n' >>/etc/resolv.conf
