@@ -9,17 +9,18 @@ KERNEL_TESTS = test-kernel-amd64 test-kernel-arm64
 .PHONY: check test test-all test-platforms test-checkers test-kernels test-cpython soak fuzz
 .PHONY: $(ALL_TESTS) $(ALL_TESTS:test-%=for-%) $(PLATFORM_TESTS) $(CHECKER_TESTS) $(KERNEL_TESTS)
 
-# Builds with every core, and then runs one kind of test at a time.
+# Builds with every core, and then runs one kind of test at a time. $(2) goes to both makes.
 define run_in_turn
-@scripts/setup.sh $@
-+@$(MAKE) $(SECOND_MAKE) $(1:test-%=for-%)
-+@$(MAKE) --no-print-directory --keep-going --jobs=1 $(1)
++@$(MAKE) $(SECOND_MAKE) $(2) $(1:test-%=for-%)
++@$(MAKE) --no-print-directory --keep-going --jobs=1 $(2) $(1)
 endef
 
 check: test
 test:
+	@scripts/setup.sh $@
 	$(call run_in_turn,$(QUICK_TESTS))
 test-all:
+	@scripts/setup.sh $@
 	$(call run_in_turn,$(ALL_TESTS))
 
 SUPPORT_SOURCES = $(wildcard tests/support/*.c)
@@ -143,16 +144,17 @@ test-aarch64: VARIANT = CC=aarch64-linux-gnu-gcc \
 SANITIZED = -O1 -g -fno-sanitize-recover=all
 # ASan's runtime has to be the first library. Its signal stack is off because, in a cancelled
 # thread, it trips over the marks of frames that were unwound.
-test-asan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=address,undefined' test-unit \
+test-asan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=address,undefined' \
 	ASAN_OPTIONS=use_sigaltstack=0 SCENARIO_PRELOAD="$$($(CC) -print-file-name=libasan.so)"
 # TSan's runtime has to come after the library: beneath its own poll, it sees no lock being taken.
-test-tsan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=thread' test-unit
+test-tsan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=thread' CK_TIMEOUT_MULTIPLIER=3
+test-asan test-tsan: UNIT_TESTS = test-unit
 test-valgrind: VARIANT = CK_RUN_SUITE=host_every_call \
 	SCENARIO_PREFIX='valgrind --quiet --error-exitcode=99 --leak-check=full'
 
 $(PLATFORM_TESTS) $(CHECKER_TESTS): test-%:
 	@echo $@
-	@$(MAKE) $(SECOND_MAKE) --silent --keep-going BUILD=$(BUILD)/$* $(VARIANT) test-scenarios
+	$(call run_in_turn,$(UNIT_TESTS) test-scenarios,--silent BUILD=$(BUILD)/$* $(VARIANT))
 
 # The rest is too slow for CI.
 

@@ -1,6 +1,6 @@
 /*
- * Reads the symbol tables of the loaded libraries. dlsym would do, but it locks, allocates and
- * wipes the host's dlerror, needs libdl before glibc 2.34, and picks the oldest version before 2.36.
+ * Reads the symbol tables of the loaded libraries. dlsym locks, allocates and wipes the host's
+ * dlerror; in older glibc it also needs libdl, and picks a symbol's oldest version.
  */
 #pragma once
 

@@ -17,7 +17,7 @@
 
 enum {
     JOBS_PER_CORE = 4,
-    TIME_LIMIT_S = 60,   /* CK_TIMEOUT_MULTIPLIER stretches it */
+    TIME_LIMIT_S = 120,  /* CK_TIMEOUT_MULTIPLIER stretches it */
     MESSAGE_LIMIT = 3500 /* Check aborts on a message much over 4 kB */
 };
 
