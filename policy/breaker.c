@@ -6,8 +6,8 @@
 /* A caller that was put off looks again within this time, and so sees another's success. */
 #define LONGEST_DEFERRAL_NS (250 * MILLISECOND)
 
-/* Long deferrals end on a grid, so that thousands of them share one wake-up. */
-#define DEFERRAL_GRID_NS (10 * MILLISECOND)
+/* The longest ones end on a grid, so that a crowd shares its wake-ups. The burst spans a step. */
+#define DEFERRAL_GRID_NS (50 * MILLISECOND)
 
 enum {
     CROWD_BREAKER_FACTOR = 3
@@ -128,10 +128,12 @@ struct health_change breaker_change_at_end(const struct health *health, const st
 static int64_t deferral_end_ns(int64_t free_ns, int64_t interval_ns, int refusals, int64_t now_ns,
                                struct random *random)
 {
-    int64_t spread_ns = smaller(interval_ns * ((1 << refusals) - 1), LONGEST_DEFERRAL_NS);
+    int64_t spread_ns = interval_ns * ((1 << refusals) - 1);
+    int64_t last_ns = now_ns + LONGEST_DEFERRAL_NS;
+    if (spread_ns > LONGEST_DEFERRAL_NS)
+        return last_ns - last_ns % DEFERRAL_GRID_NS;
     int64_t end_ns = larger(free_ns, now_ns + random_between(random, spread_ns / 2, spread_ns));
-    end_ns = smaller(end_ns, now_ns + LONGEST_DEFERRAL_NS);
-    return spread_ns > 4 * DEFERRAL_GRID_NS ? end_ns - end_ns % DEFERRAL_GRID_NS : end_ns;
+    return smaller(end_ns, last_ns);
 }
 
 int64_t rate_admit(int64_t *spent_until_ns, const struct retry *retry, int *refusals,

@@ -119,7 +119,7 @@ void call_begin_attempt(struct call *call, int64_t now_ns)
     call->attempt_is_injected = false;
     call->attempt_was_not_ready = false;
     call->is_admitted = false;
-    call->refusals = 0;
+    call->refusals /= 2; /* its crowd is probably still there */
 }
 
 struct fault call_draw_fault(const struct call *call, int64_t now_ns)

@@ -191,6 +191,13 @@ static void give_up(struct dial *dial, enum reason reason, int64_t now_ns)
     fail(dial);
 }
 
+/* A crowd's turns come late, and putting off each backstop would cost more than its retries. */
+static int64_t crowd_delay_ns(void)
+{
+    const int64_t crowd = 100;
+    return smaller(larger(dial_count - crowd, 0) * 10 * MILLISECOND, 5 * SECOND);
+}
+
 /* If the socket cannot be parked, finish_if_unparked steps in before anyone can look. */
 static void rest(struct dial *dial, int64_t now_ns)
 {
@@ -201,7 +208,7 @@ static void rest(struct dial *dial, int64_t now_ns)
         dial->caller = CALLER_AWAY;
     if (dial->caller != CALLER_BLOCKED && !is_watched_unseen(dial) &&
         parking_begin(&dial->parking, dial->fd, &dial->peer.inet, &dial->tuning, now_ns,
-                      dial->wake_ns)) {
+                      capped_sum(dial->wake_ns, crowd_delay_ns()))) {
         dial->is_used = true;
         dial->holds_wakeup_error = false;
     } else if (leave_idle(dial))
