@@ -3,7 +3,7 @@
 
 # Outages are spread evenly from 4 s down to 1 s. They overlap, each on its own port.
 mean_recovery_ms() {
-    local trials=120 pids=()
+    local trials=80 pids=()
     for trial in $(seq $trials); do
         local port=$((10000 + trial))
         "$measure" recovery $port $((4000 - 3000 * (2 * trial - 1) / (2 * trials))) \

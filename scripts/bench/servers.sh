@@ -62,26 +62,29 @@ redis_rate() {
         awk -F'"' 'NR == 2 { print $4 }'
 }
 
-# throughput ROW ROUNDS COMMAND...: each round is bare, preloaded and bare again, in rotating order.
+# throughput ROW ROUNDS PRELOAD COMMAND...: each round is bare, with the library and with PRELOAD, in
+# rotating order. That third figure shows the noise, or with a preload the floor.
 throughput() {
-    local rates=() preloads=('' "$library" '')
+    local rates=() preloads=('' "$library" "$3") third='noise: bare against bare'
     for round in $(seq "$2"); do
         for turn in 0 1 2; do
             local side=$(((round + turn) % 3))
-            rates[side]=$("${@:3}" "${preloads[side]}")
+            rates[side]=$("${@:4}" "${preloads[side]}")
         done
         echo "${rates[@]}"
     done >rates.figures
-    awk '{ print ($1 + $3) / 2, $2 }' rates.figures | median_of_pairs | label "$1" '>=0.99'
-    cut -d' ' -f1,3 rates.figures | median_of_pairs | label 'noise: bare against bare'
+    [ -z "$3" ] || third='floor: wrappers that only return'
+    cut -d' ' -f1,2 rates.figures | median_of_pairs | label "$1" '>=0.99'
+    cut -d' ' -f1,3 rates.figures | median_of_pairs | label "$third"
 }
 
+# redis-benchmark is slower than its server, and calls epoll_ctl five times for each request.
 section_servers() {
     write_nginx_config
     {
-        throughput 'wrk through nginx, connections kept' 9 nginx_rate kept
-        throughput 'wrk through nginx, a connect for each request' 15 nginx_rate fresh
-        throughput 'redis-benchmark, GET' 30 redis_rate get
+        throughput 'wrk through nginx, connections kept' 6 '' nginx_rate kept
+        throughput 'wrk through nginx, a connect for each request' 18 '' nginx_rate fresh
+        throughput 'redis-benchmark, GET' 36 "$build/bench/libreturning.so" redis_rate get
     } | table 'Throughput' 'requests/s'
 }
 
