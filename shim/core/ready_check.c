@@ -1,5 +1,7 @@
 #include "shim/core/ready_check.h"
 
+#include "shim/core/faults.h"
+#include "shim/core/slow_path.h"
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
 #include "shim/os/signals.h"
@@ -25,8 +27,34 @@ static struct failure {
     int64_t handshake_ns;
 } failures[REMEMBERED_FAILURES];
 static _Atomic bool has_failures;
-/* Keys of those known to be PostgreSQL with TLS, which logs a client that leaves after its "S". */
-static uint64_t encrypting_postgres[REMEMBERED_FAILURES];
+
+/* What an earlier connection has shown of a destination. A change of the rules forgets it. */
+enum protocol {
+    PROTOCOL_UNKNOWN,
+    PROTOCOL_NOT_REPLAYED,   /* so that watching it would only cost system calls */
+    PROTOCOL_POSTGRES_ON_TLS /* which logs a client that leaves after its "S" */
+};
+
+/* A destination's fingerprint, plus its protocol. */
+static _Atomic uint64_t protocols[REMEMBERED_FAILURES];
+
+static uint64_t fingerprint_of(const struct destination *destination)
+{
+    uint64_t place = hash_mix(destination_key(destination), address_hash(&destination->address));
+    return hash_mix(place, faults_version);
+}
+
+static void note_protocol(const struct destination *destination, enum protocol protocol)
+{
+    uint64_t fingerprint = fingerprint_of(destination);
+    protocols[fingerprint % REMEMBERED_FAILURES] = fingerprint + protocol;
+}
+
+static bool speaks(const struct destination *destination, enum protocol protocol)
+{
+    uint64_t fingerprint = fingerprint_of(destination);
+    return protocols[fingerprint % REMEMBERED_FAILURES] == fingerprint + protocol;
+}
 
 static struct failure *failure_of(const struct destination *destination)
 {
@@ -35,14 +63,23 @@ static struct failure *failure_of(const struct destination *destination)
     return failure->key == key ? failure : NULL;
 }
 
-bool ready_check_has_lately_failed(const struct destination *destination)
+static bool has_lately_failed(const struct destination *destination)
 {
     const struct failure *failure = has_failures ? failure_of(destination) : NULL;
     return failure && stopwatch_start() - failure->stopwatch < LATELY_NS;
 }
 
+bool ready_check_is_wanted(const struct destination *destination)
+{
+    return (slow_path_checks_readiness(destination) &&
+            !speaks(destination, PROTOCOL_NOT_REPLAYED)) ||
+           has_lately_failed(destination);
+}
+
 void ready_check_note_failure(const struct destination *destination)
 {
+    if (speaks(destination, PROTOCOL_NOT_REPLAYED))
+        note_protocol(destination, PROTOCOL_UNKNOWN);
     uint64_t key = destination_key(destination);
     struct failure *failure = &failures[key % REMEMBERED_FAILURES];
     failure->stopwatch = stopwatch_start();
@@ -151,7 +188,7 @@ static bool watches_opening(const struct ready_check *check)
         retry->policy.attempts == 1)
         return false;
     return mode != READY_AUTO || retry->match >= MATCH_NAMED || retry->attempts > 0 ||
-           ready_check_has_lately_failed(&retry->destination);
+           has_lately_failed(&retry->destination);
 }
 
 bool ready_check_acts_on_handshake(const struct ready_check *check)
@@ -170,9 +207,8 @@ enum check_verdict ready_check_begin(struct ready_check *check, int fd, int64_t 
 {
     check->bytes_sent = check->bytes_skipped = check->refusal_length = 0;
     check->step = STEP_NONE;
-    uint64_t key = destination_key(&check->retry->destination);
     check->needs_postgres_probe |=
-        encrypting_postgres[key % REMEMBERED_FAILURES] == key && watches_opening(check);
+        speaks(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS) && watches_opening(check);
     if (has_probe(check) && !check->has_probed) {
         send_probe(check, fd, mode_of(check));
         return go_on(check, STEP_PROBING, UNLIMITED, now_ns);
@@ -222,13 +258,20 @@ static enum check_verdict follow_ping(struct ready_check *check, int fd, int64_t
     return is_ready ? ready_for_all(check) : CHECK_NOT_READY;
 }
 
-/* A sendfile or a stdio read goes past us, and a replay would then lose or repeat bytes. */
+/*
+ * A sendfile or a stdio read goes past us, and a replay would then lose or repeat bytes. A packet
+ * that comes between the look and the count also makes them differ, as a refusal's FIN often does.
+ */
 static bool saw_every_byte(const struct ready_check *check, int fd, struct arrival arrival)
 {
-    struct byte_counts counts = socket_byte_counts(fd);
-    uint64_t received = check->bytes_skipped + arrival.bytes.length;
-    return counts.sent == check->bytes_sent &&
-           (counts.received == received || (arrival.has_ended && counts.received == received + 1));
+    for (int tries = 0; tries < 3; tries++, arrival = look(fd)) {
+        struct byte_counts counts = socket_byte_counts(fd);
+        uint64_t received = check->bytes_skipped + arrival.bytes.length;
+        if (counts.sent == check->bytes_sent &&
+            (counts.received == received || (arrival.has_ended && counts.received == received + 1)))
+            return true;
+    }
+    return false;
 }
 
 static enum check_verdict judge_good_answer(struct ready_check *check, enum opening opening,
@@ -238,8 +281,7 @@ static enum check_verdict judge_good_answer(struct ready_check *check, enum open
     /* PostgreSQL agrees to encrypt in every phase, and what it says next is out of our sight. */
     if (is_negotiation && (answer.start[0] == 'S' || answer.start[0] == 'G') &&
         !check->has_probed) {
-        uint64_t key = destination_key(&check->retry->destination);
-        encrypting_postgres[key % REMEMBERED_FAILURES] = key;
+        note_protocol(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS);
         check->needs_postgres_probe = true;
         return CHECK_RECONNECT;
     }
@@ -251,32 +293,53 @@ static enum check_verdict judge_good_answer(struct ready_check *check, enum open
     return go_on(check, STEP_PASSING, WATCH_NS, now_ns);
 }
 
+/* Whoever speaks first, each opening that we replay is known by its first byte. */
+static bool is_foreign(const struct ready_check *check, const char *first_byte)
+{
+    bool is_first = check->length == 0 && check->step != STEP_PASSING;
+    if (!is_first || opening_classify((struct span){first_byte, 1}) != OPENING_UNSAFE)
+        return false;
+    if (mode_of(check) == READY_AUTO)
+        note_protocol(&check->retry->destination, PROTOCOL_NOT_REPLAYED);
+    return true;
+}
+
+static bool has_grace(const struct ready_check *check, int64_t now_ns)
+{
+    return check->step != STEP_MUFFLED || now_ns - check->since_ns < GRACE_NS;
+}
+
+/* The connection has ended with no byte of an answer. */
+static enum check_verdict follow_close(struct ready_check *check, enum opening opening,
+                                       int64_t now_ns)
+{
+    if (opening != OPENING_INCOMPLETE)
+        return check->is_unsent || opening_is_repeatable(opening) ? CHECK_NOT_READY : CHECK_READY;
+    /* A forwarder may close before the first byte, but so does an empty download. */
+    if (has_grace(check, now_ns))
+        return go_on(check, STEP_MUFFLED, GRACE_NS, now_ns);
+    return check->length == 0 ? go_on(check, STEP_PASSING, WATCH_NS, now_ns) : CHECK_READY;
+}
+
 static enum check_verdict follow_opening(struct ready_check *check, int fd, int64_t now_ns)
 {
     struct arrival arrival = look(fd);
-    int64_t elapsed_ns = now_ns - check->since_ns;
     if (arrival.bytes.length == 0 && !arrival.has_ended)
-        return elapsed_ns < WATCH_NS ? go_on(check, STEP_OPENING, WATCH_NS, now_ns) : CHECK_READY;
-    bool has_grace = check->step != STEP_MUFFLED || elapsed_ns < GRACE_NS;
+        return now_ns - check->since_ns < WATCH_NS ? go_on(check, STEP_OPENING, WATCH_NS, now_ns)
+                                                   : CHECK_READY;
     enum opening opening = opening_classify(opening_of(check));
-
-    if (arrival.bytes.length == 0) {
-        if (check->has_session || !saw_every_byte(check, fd, arrival))
-            return CHECK_READY;
-        if (opening != OPENING_INCOMPLETE)
-            return check->is_unsent || opening_is_repeatable(opening) ? CHECK_NOT_READY
-                                                                      : CHECK_READY;
-        /* A forwarder may close before the first byte, but so does an empty download. */
-        return has_grace            ? go_on(check, STEP_MUFFLED, GRACE_NS, now_ns)
-               : check->length == 0 ? go_on(check, STEP_PASSING, WATCH_NS, now_ns)
-                                    : CHECK_READY;
-    }
-    if (opening == OPENING_INCOMPLETE || !saw_every_byte(check, fd, arrival))
+    if (arrival.bytes.length == 0)
+        return check->has_session || !saw_every_byte(check, fd, arrival)
+                   ? CHECK_READY
+                   : follow_close(check, opening, now_ns);
+    if (is_foreign(check, arrival.bytes.start) || opening == OPENING_INCOMPLETE ||
+        !saw_every_byte(check, fd, arrival))
         return ready_for_all(check);
     enum ready_verdict verdict = opening_judge_answer(opening, opening_of(check), arrival.bytes);
     if (verdict == READY_NEEDS_MORE)
-        return has_grace && !arrival.has_ended ? go_on(check, STEP_MUFFLED, GRACE_NS, now_ns)
-                                               : CHECK_READY;
+        return has_grace(check, now_ns) && !arrival.has_ended
+                   ? go_on(check, STEP_MUFFLED, GRACE_NS, now_ns)
+                   : CHECK_READY;
     if (verdict == READY_YES)
         return judge_good_answer(check, opening, arrival.bytes, now_ns);
     check->refusal_length = opening >= OPENING_REDIS ? arrival.bytes.length : 0;
@@ -339,6 +402,9 @@ static size_t append(struct ready_check *check, const struct iovec *pieces, size
 enum check_verdict ready_check_send(struct ready_check *check, int fd, const struct iovec *pieces,
                                     size_t count, size_t *taken, int64_t now_ns)
 {
+    if (count > 0 && pieces->iov_len > 0 && memory_is_readable(pieces->iov_base, 1) &&
+        is_foreign(check, pieces->iov_base))
+        return ready_for_all(check);
     struct arrival arrival = look(fd);
     if (check->step == STEP_PASSING) {
         if (arrival.bytes.length > 0)

@@ -53,8 +53,8 @@ struct ready_check {
     uint64_t bytes_skipped; /* that had arrived before the opening */
 };
 
-/* Whether a connect to this destination needs a dial, because it has lately failed. No lock. */
-bool ready_check_has_lately_failed(const struct destination *destination);
+/* Whether a connect that goes well still needs a dial, to be checked. Call it without the lock. */
+bool ready_check_is_wanted(const struct destination *destination);
 void ready_check_note_failure(const struct destination *destination);
 /* After a call has used up its retries: the program then meets this destination's failures itself.
  */

@@ -137,8 +137,7 @@ static bool is_misuse(int error)
 /* Whether even a first attempt that goes well needs a dial: to be seen, or to be checked. */
 static bool is_followed(const struct destination *destination)
 {
-    return slow_path_sees_successes() || slow_path_checks_readiness(destination) ||
-           ready_check_has_lately_failed(destination);
+    return slow_path_sees_successes() || ready_check_is_wanted(destination);
 }
 
 static int note_connected(const struct connecting *connecting)

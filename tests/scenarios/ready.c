@@ -400,6 +400,17 @@ SCENARIO(by_default_only_a_destination_that_has_failed_is_watched, "")
     expect_to_be_refused_once(stage);
 }
 
+SCENARIO(server_of_another_protocol_is_not_watched_again_until_it_fails, NAMED)
+{
+    struct stage *stage = start_stage(0);
+    struct client client = connected(BY_POLL);
+    converse(&client, POST);
+    close(client.fd);
+    expect_to_be_refused_once(stage);
+    refuse_first(1, PORT);
+    get_through(stage, MESSAGE_COUNT, STARTUP);
+}
+
 SCENARIO(ready_off_replays_nothing, NAMED "RETRY_READY=off")
 {
     refuse_first(1, PORT);

@@ -4,7 +4,8 @@ import java.util.Scanner;
 /** For each line of HOST and SSLMODE on its input, logs in to PostgreSQL once, with JDBC. */
 public class Logins {
     static void logIn(String host, String mode) {
-        String url = "jdbc:postgresql://" + host + ":7000/postgres?user=tester&sslmode=" + mode;
+        String url = "jdbc:postgresql://" + host + ":7000/postgres?user=tester&sslmode=" + mode
+            + "&connectTimeout=30&sslResponseTimeout=30000";
         try (Connection connection = DriverManager.getConnection(url)) {
             connection.createStatement().execute("select 1");
         } catch (SQLException error) {
