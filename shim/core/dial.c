@@ -414,9 +414,11 @@ static void make_attempt(struct dial *dial, int injected_error, int64_t now_ns)
         dial->caller = CALLER_AWAY;
     if (injected_error != 0)
         end_attempt(dial, injected_error, now_ns);
-    else if (dial->keeps_connection)
+    else if (dial->keeps_connection) {
+        /* A wait may have seen the refusal that this takes away. */
+        dial->was_disturbed = true;
         follow_check(dial, ready_check_ask_again(&dial->check, dial->fd, now_ns), now_ns);
-    else
+    } else
         connect_socket(dial, now_ns);
 }
 

@@ -1,6 +1,7 @@
 #include "shim/core/ready_check.h"
 
 #include "shim/core/faults.h"
+#include "shim/core/process.h"
 #include "shim/core/slow_path.h"
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
@@ -16,6 +17,8 @@
 #define WATCH_NS (10 * SECOND)
 /* For the rest of an answer, a probe's end, or the opening of a program whose peer has closed. */
 #define GRACE_NS (250 * MILLISECOND)
+/* For the answer to a probe that nobody asked for. */
+#define OWN_PROBE_NS SECOND
 
 enum {
     REMEMBERED_FAILURES = 256
@@ -180,6 +183,11 @@ static void send_probe(struct ready_check *check, int fd, enum ready_mode mode)
         probe_request(&ready, &check->retry->destination, check->login, request, sizeof request));
 }
 
+static bool has_seen_failure(const struct ready_check *check)
+{
+    return check->retry->attempts > 0 || has_lately_failed(&check->retry->destination);
+}
+
 static bool watches_opening(const struct ready_check *check)
 {
     const struct retry *retry = check->retry;
@@ -187,8 +195,7 @@ static bool watches_opening(const struct ready_check *check)
     if (!check->sees_opening || mode == READY_OFF || mode == READY_HTTP ||
         retry->policy.attempts == 1)
         return false;
-    return mode != READY_AUTO || retry->match >= MATCH_NAMED || retry->attempts > 0 ||
-           has_lately_failed(&retry->destination);
+    return mode != READY_AUTO || retry->match >= MATCH_NAMED || has_seen_failure(check);
 }
 
 bool ready_check_acts_on_handshake(const struct ready_check *check)
@@ -198,7 +205,7 @@ bool ready_check_acts_on_handshake(const struct ready_check *check)
 
 static enum check_verdict send_opening(struct ready_check *check, int fd, int64_t now_ns)
 {
-    check->is_unsent = look(fd).has_ended || !send_bytes(check, fd, check->opening, check->length);
+    send_bytes(check, fd, check->opening, check->length);
     check->step = STEP_NONE;
     return go_on(check, STEP_OPENING, WATCH_NS, now_ns);
 }
@@ -220,6 +227,8 @@ enum check_verdict ready_check_begin(struct ready_check *check, int fd, int64_t 
     struct failure *failure = failure_of(&check->retry->destination);
     if (failure && !check->is_shown)
         failure->handshake_ns = now_ns;
+    if (!check->is_shown)
+        check->children = process.children;
     check->is_shown = true;
     return send_opening(check, fd, now_ns);
 }
@@ -230,10 +239,13 @@ static enum check_verdict follow_probe(struct ready_check *check, int fd, int64_
     struct arrival arrival = look(fd);
     if (check->step == STEP_PROBING) {
         enum ready_verdict verdict = probe_judge_answer(mode_of(check), arrival.bytes);
+        /* A front that routes by TLS may ignore plain text. The opening will show if it is down. */
+        bool is_lenient = check->needs_postgres_probe;
+        int64_t limit_ns = is_lenient ? OWN_PROBE_NS : UNLIMITED;
         if (verdict == READY_NEEDS_MORE && !arrival.has_ended &&
-            arrival.bytes.length < sizeof arrived)
-            return go_on(check, STEP_PROBING, UNLIMITED, now_ns);
-        check->probe_passed = verdict == READY_YES;
+            arrival.bytes.length < sizeof arrived && now_ns - check->since_ns < limit_ns)
+            return go_on(check, STEP_PROBING, limit_ns, now_ns);
+        check->probe_passed = is_lenient ? verdict != READY_NOT_YET : verdict == READY_YES;
         socket_end_sending(fd);
         go_on(check, STEP_DRAINING, GRACE_NS, now_ns);
     }
@@ -242,20 +254,6 @@ static enum check_verdict follow_probe(struct ready_check *check, int fd, int64_
         return go_on(check, STEP_DRAINING, GRACE_NS, now_ns);
     check->has_probed = check->probe_passed;
     return check->probe_passed ? CHECK_RECONNECT : CHECK_NOT_READY;
-}
-
-static enum check_verdict follow_ping(struct ready_check *check, int fd, int64_t now_ns)
-{
-    struct arrival arrival = look(fd);
-    const char *end = memchr(arrived, '\n', arrival.bytes.length);
-    if (!end && !arrival.has_ended)
-        return go_on(check, STEP_PINGING, UNLIMITED, now_ns);
-    struct span reply = {arrived, end ? (size_t)(end + 1 - arrived) : arrival.bytes.length};
-    bool is_ready =
-        end ? probe_judge_answer(READY_REDIS, reply) != READY_NOT_YET : check->has_session;
-    socket_skip(fd, reply.length);
-    check->step = STEP_NONE;
-    return is_ready ? ready_for_all(check) : CHECK_NOT_READY;
 }
 
 /*
@@ -272,6 +270,28 @@ static bool saw_every_byte(const struct ready_check *check, int fd, struct arriv
             return true;
     }
     return false;
+}
+
+/* Redis says these as it turns a connection away, whatever was asked. */
+static bool is_farewell(struct span reply)
+{
+    return span_take_prefix(&reply, "-ERR max") || span_take_prefix(&reply, "-DENIED");
+}
+
+static enum check_verdict follow_ping(struct ready_check *check, int fd, int64_t now_ns)
+{
+    struct arrival arrival = look(fd);
+    const char *end = memchr(arrived, '\n', arrival.bytes.length);
+    /* A reader that we cannot see may have taken the reply. */
+    if (!end && !arrival.has_ended)
+        return saw_every_byte(check, fd, arrival) ? go_on(check, STEP_PINGING, UNLIMITED, now_ns)
+                                                  : CHECK_READY;
+    struct span reply = {arrived, end ? (size_t)(end + 1 - arrived) : arrival.bytes.length};
+    bool is_ready =
+        end ? probe_judge_answer(READY_REDIS, reply) != READY_NOT_YET : check->has_session;
+    socket_skip(fd, is_farewell(reply) ? 0 : reply.length);
+    check->step = STEP_NONE;
+    return is_ready ? ready_for_all(check) : CHECK_NOT_READY;
 }
 
 static enum check_verdict judge_good_answer(struct ready_check *check, enum opening opening,
@@ -314,7 +334,7 @@ static enum check_verdict follow_close(struct ready_check *check, enum opening o
                                        int64_t now_ns)
 {
     if (opening != OPENING_INCOMPLETE)
-        return check->is_unsent || opening_is_repeatable(opening) ? CHECK_NOT_READY : CHECK_READY;
+        return opening_is_repeatable(opening) ? CHECK_NOT_READY : CHECK_READY;
     /* A forwarder may close before the first byte, but so does an empty download. */
     if (has_grace(check, now_ns))
         return go_on(check, STEP_MUFFLED, GRACE_NS, now_ns);
@@ -382,6 +402,20 @@ enum check_verdict ready_check_ask_again(struct ready_check *check, int fd, int6
     return was_ping ? ping(check, fd, now_ns) : send_opening(check, fd, now_ns);
 }
 
+/*
+ * Some commands run while Redis loads: they can never be sent again, and prove nothing. A PING
+ * holds the program's send up, so it takes a reason, and a reply that nobody else can read.
+ */
+static bool needs_ping(const struct ready_check *check, int fd, enum opening opening)
+{
+    enum ready_mode mode = mode_of(check);
+    bool is_wanted = opening == OPENING_REDIS_UNSAFE
+                         ? mode != READY_AUTO || has_seen_failure(check)
+                         : opening == OPENING_REDIS && mode == READY_REDIS;
+    return is_wanted && !check->may_owe_replies && check->children == process.children &&
+           !socket_is_watched_unseen(fd);
+}
+
 /* Appends as much as fits. Returns the size of the whole, or 0 if it cannot be read. */
 static size_t append(struct ready_check *check, const struct iovec *pieces, size_t count)
 {
@@ -416,11 +450,7 @@ enum check_verdict ready_check_send(struct ready_check *check, int fd, const str
     size_t size = check->opening ? append(check, pieces, count) : 0;
     enum opening opening = size > 0 ? opening_classify(opening_of(check)) : OPENING_UNSAFE;
 
-    /* Some commands run while Redis loads: they can never be sent again, and prove nothing. */
-    bool needs_ping = opening == OPENING_REDIS_UNSAFE ||
-                      (opening == OPENING_REDIS && mode_of(check) == READY_REDIS);
-    if (needs_ping && before == 0 && !check->may_owe_replies &&
-        saw_every_byte(check, fd, arrival)) {
+    if (before == 0 && needs_ping(check, fd, opening) && saw_every_byte(check, fd, arrival)) {
         wipe_opening(check);
         return ping(check, fd, now_ns);
     }
@@ -428,10 +458,9 @@ enum check_verdict ready_check_send(struct ready_check *check, int fd, const str
         before + size > MAX_OPENING_BYTES)
         return ready_for_all(check);
 
-    check->is_unsent = arrival.has_ended && (before == 0 || check->is_unsent);
+    /* Even to a peer that has ended, since it may have ended only its own half. */
     uint64_t sent_before = check->bytes_sent;
-    if (!arrival.has_ended && !send_bytes(check, fd, check->opening + before, size) &&
-        !look(fd).has_ended) {
+    if (!send_bytes(check, fd, check->opening + before, size) && !look(fd).has_ended) {
         *taken = (size_t)(check->bytes_sent - sent_before);
         return CHECK_READY;
     }

@@ -41,11 +41,11 @@ struct ready_check {
     bool has_probed; /* in this attempt */
     bool needs_postgres_probe;
     bool probe_passed;
+    unsigned children; /* of the process, when the program was shown its connection */
 
     /* The opening, which may hold a password. */
     char *opening;
     size_t length;
-    bool is_unsent;         /* the connection had ended before it */
     bool has_session;       /* the server has acted on a preamble, so no other connection will do */
     bool may_owe_replies;   /* so the next one need not be the answer to a PING */
     size_t refusal_length;  /* of Redis, which is asked again on the same connection */

@@ -73,6 +73,12 @@ static void look_name_up_again(struct waiter *waiter)
         relookup_if_due(connection->dial, clock_now_ns(), waiter->program_mask);
 }
 
+/* Only what is there already: a reader asleep in the real call would take the reply to our PING. */
+static bool may_read(const struct waiter *waiter, struct dial_status status)
+{
+    return (status.allowed & waiter->direction & POLLIN) && kernel_poll(waiter->fd, POLLIN, 0) != 0;
+}
+
 /* Ends the visit if it returns true. */
 static bool take_result(struct waiter *waiter, struct descriptor *connection,
                         struct dial_status status)
@@ -82,7 +88,7 @@ static bool take_result(struct waiter *waiter, struct descriptor *connection,
         waiter->result = connection_take_result(connection);
     else if (status.outcome == DIAL_FAILED && waiter->sent == 0)
         waiter->result = connection_take_error(connection);
-    else if (has_ended || waiter->sent > 0 || (status.allowed & waiter->direction & POLLIN)) {
+    else if (has_ended || waiter->sent > 0 || may_read(waiter, status)) {
         waiter->result = NOT_DIALLING;
         connection_leave(connection);
     } else
@@ -117,7 +123,7 @@ static bool look(struct waiter *waiter)
 
     bool stops = waiter->was_interrupted || now_ns >= waiter->limit_ns;
     waiter->result = waiter->was_interrupted ? EINTR : waiter->error_at_limit;
-    waiter->events = status.events;
+    waiter->events = (short)(status.events | (status.allowed & waiter->direction & POLLIN));
     waiter->wake_ns = smaller(smaller(status.wake_ns, waiter->limit_ns), now_ns + LONGEST_SLEEP_NS);
     waiter->follows_name = dial_call(dial)->retry.policy.resolve_ns != OFF;
     /* The handshake goes on after EINTR or a time-out, and the program may poll for it next. */

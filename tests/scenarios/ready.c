@@ -62,6 +62,7 @@ struct stage {
     atomic_bool closes_unread; /* is how it refuses, as a forwarder does */
     atomic_bool closes_unanswered;
     atomic_bool offers_tls;
+    atomic_bool takes_only_tls;
     atomic_bool greets;
 
     atomic_bool is_listening;
@@ -81,7 +82,8 @@ static bool answer_one(struct stage *stage, int fd)
                                              exchanges[message].request.length) != 0)
         message++;
     stage->heard[message]++;
-    if (message == MESSAGE_COUNT || stage->closes_unanswered)
+    if (message == MESSAGE_COUNT || stage->closes_unanswered ||
+        (message == POSTGRES_PROBE && stage->takes_only_tls))
         return false;
     const struct exchange *exchange = &exchanges[message];
     bool refuses = exchange->refusal.start && stage->refusals > 0;
@@ -302,12 +304,98 @@ SCENARIO(redis_is_asked_again_on_its_connection, NAMED)
     EXPECT_EQ(stage->accepts, 2 * WAY_COUNT);
 }
 
-SCENARIO(redis_transaction_waits_behind_a_ping, NAMED)
+SCENARIO(redis_transaction_waits_behind_a_ping, "RETRY_READY=always")
 {
     struct stage *stage = start_stage(0);
     get_through(stage, AUTH, MULTI);
     EXPECT_EQ(stage->heard[MULTI], WAY_COUNT);
     EXPECT_EQ(stage->answered[PING], WAY_COUNT);
+}
+
+SCENARIO(by_default_redis_is_pinged_only_after_a_failure, NAMED)
+{
+    struct stage *stage = start_stage(0);
+    for (int failures = 0; failures < 2; failures++) {
+        if (failures > 0)
+            refuse_first(1, PORT);
+        struct client client = connected(BY_POLL);
+        converse(&client, MULTI);
+        EXPECT_EQ(stage->heard[PING], failures);
+        close(client.fd);
+    }
+}
+
+static void *hear_two_answers(void *client)
+{
+    expect_to_hear(client, exchanges[AUTH].answer);
+    expect_to_hear(client, exchanges[MULTI].answer);
+    return NULL;
+}
+
+SCENARIO(reader_in_another_thread_never_gets_our_pong, "RETRY_READY=always")
+{
+    struct stage *stage = start_stage(0);
+    struct client client = connected(BY_BLOCKING);
+    pthread_t reader = start_thread(hear_two_answers, &client);
+    say(&client, AUTH);
+    AWAIT(stage->answered[AUTH] == 1);
+    sleep_ms(300);
+    say(&client, MULTI);
+    join_thread(reader);
+}
+
+SCENARIO(socket_that_a_child_may_read_is_not_pinged, "RETRY_READY=always")
+{
+    struct stage *stage = start_stage(0);
+    struct client client = connected(BY_BLOCKING);
+    pid_t reader = MUST(fork());
+    if (reader == 0) {
+        expect_to_hear(&client, exchanges[MULTI].answer);
+        _exit(0);
+    }
+    say(&client, MULTI);
+    expect_child_succeeds(reader);
+    EXPECT_EQ(stage->heard[PING], 0);
+}
+
+SCENARIO(full_redis_is_heard_by_the_program, "RETRY_READY=always")
+{
+    const struct bytes full = BYTES("-ERR max number of clients reached\r\n");
+    int listener = listen_on(LOOPBACK, PORT);
+    struct client client = connected(BY_POLL);
+    int server = accept_one(listener);
+    struct bytes multi = exchanges[MULTI].request;
+    EXPECT_ERRNO(write(client.fd, multi.start, multi.length), EAGAIN);
+    MUST(syscall(SYS_write, server, full.start, full.length));
+    say(&client, MULTI);
+    expect_to_hear(&client, full);
+}
+
+SCENARIO(peer_that_has_only_stopped_sending_gets_every_byte, NAMED)
+{
+    static const struct bytes pieces[] = {BYTES("\0\0\0\5"), BYTES("*1\r\n$3\r\nDEL\r\n")};
+    int listener = listen_on(LOOPBACK, PORT);
+    for (int i = 0; i < COUNT_OF(pieces); i++) {
+        char heard[64];
+        struct client client = connected(BY_BLOCKING);
+        int server = accept_one(listener);
+        MUST(shutdown(server, SHUT_WR));
+        MUST(write(client.fd, pieces[i].start, pieces[i].length));
+        MUST(write(client.fd, "hello", 5));
+        close(client.fd);
+        EXPECT_EQ(recv(server, heard, sizeof heard, MSG_WAITALL), (ssize_t)pieces[i].length + 5);
+    }
+}
+
+SCENARIO(front_that_takes_only_tls_is_reached, NAMED)
+{
+    struct stage *stage = start_stage(0);
+    stage->offers_tls = stage->takes_only_tls = true;
+    struct client client = connected(BY_POLL);
+    say(&client, SSL_REQUEST);
+    expect_to_hear(&client, (struct bytes)BYTES("S"));
+    converse(&client, HELLO);
+    EXPECT_EQ(stage->heard[POSTGRES_PROBE], 1);
 }
 
 SCENARIO(redis_probe_comes_between_the_password_and_any_command, "RETRY_READY=redis")
