@@ -38,8 +38,10 @@ enum protocol {
     PROTOCOL_POSTGRES_ON_TLS /* which logs a client that leaves after its "S" */
 };
 
-/* A destination's fingerprint, plus its protocol. */
-static _Atomic uint64_t protocols[REMEMBERED_FAILURES];
+static struct acquaintance {
+    _Atomic uint64_t protocol; /* plus the destination's fingerprint */
+    int64_t probe_due_ns;      /* of a PostgreSQL on TLS, which may log each probe */
+} acquaintances[REMEMBERED_FAILURES];
 
 static uint64_t fingerprint_of(const struct destination *destination)
 {
@@ -47,16 +49,20 @@ static uint64_t fingerprint_of(const struct destination *destination)
     return hash_mix(place, faults_version);
 }
 
+static struct acquaintance *acquaintance_of(const struct destination *destination)
+{
+    return &acquaintances[fingerprint_of(destination) % REMEMBERED_FAILURES];
+}
+
 static void note_protocol(const struct destination *destination, enum protocol protocol)
 {
-    uint64_t fingerprint = fingerprint_of(destination);
-    protocols[fingerprint % REMEMBERED_FAILURES] = fingerprint + protocol;
+    acquaintance_of(destination)->protocol = fingerprint_of(destination) + protocol;
+    acquaintance_of(destination)->probe_due_ns = 0;
 }
 
 static bool speaks(const struct destination *destination, enum protocol protocol)
 {
-    uint64_t fingerprint = fingerprint_of(destination);
-    return protocols[fingerprint % REMEMBERED_FAILURES] == fingerprint + protocol;
+    return acquaintance_of(destination)->protocol == fingerprint_of(destination) + protocol;
 }
 
 static struct failure *failure_of(const struct destination *destination)
@@ -198,6 +204,14 @@ static bool watches_opening(const struct ready_check *check)
     return mode != READY_AUTO || retry->match >= MATCH_NAMED || has_seen_failure(check);
 }
 
+static bool is_probe_due(const struct ready_check *check, int64_t now_ns)
+{
+    const struct destination *destination = &check->retry->destination;
+    return speaks(destination, PROTOCOL_POSTGRES_ON_TLS) &&
+           (mode_of(check) != READY_AUTO || has_seen_failure(check) ||
+            now_ns >= acquaintance_of(destination)->probe_due_ns);
+}
+
 bool ready_check_acts_on_handshake(const struct ready_check *check)
 {
     return check->is_shown || has_probe(check) || mode_of(check) == READY_DURATION;
@@ -214,8 +228,7 @@ enum check_verdict ready_check_begin(struct ready_check *check, int fd, int64_t 
 {
     check->bytes_sent = check->bytes_skipped = check->refusal_length = 0;
     check->step = STEP_NONE;
-    check->needs_postgres_probe |=
-        speaks(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS) && watches_opening(check);
+    check->needs_postgres_probe |= is_probe_due(check, now_ns) && watches_opening(check);
     if (has_probe(check) && !check->has_probed) {
         send_probe(check, fd, mode_of(check));
         return go_on(check, STEP_PROBING, UNLIMITED, now_ns);
@@ -246,6 +259,8 @@ static enum check_verdict follow_probe(struct ready_check *check, int fd, int64_
             arrival.bytes.length < sizeof arrived && now_ns - check->since_ns < limit_ns)
             return go_on(check, STEP_PROBING, limit_ns, now_ns);
         check->probe_passed = is_lenient ? verdict != READY_NOT_YET : verdict == READY_YES;
+        if (is_lenient && check->probe_passed)
+            acquaintance_of(&check->retry->destination)->probe_due_ns = now_ns + LATELY_NS;
         socket_end_sending(fd);
         go_on(check, STEP_DRAINING, GRACE_NS, now_ns);
     }
@@ -301,9 +316,10 @@ static enum check_verdict judge_good_answer(struct ready_check *check, enum open
     /* PostgreSQL agrees to encrypt in every phase, and what it says next is out of our sight. */
     if (is_negotiation && (answer.start[0] == 'S' || answer.start[0] == 'G') &&
         !check->has_probed) {
-        note_protocol(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS);
-        check->needs_postgres_probe = true;
-        return CHECK_RECONNECT;
+        if (!speaks(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS))
+            note_protocol(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS);
+        check->needs_postgres_probe = is_probe_due(check, now_ns);
+        return check->needs_postgres_probe ? CHECK_RECONNECT : CHECK_READY;
     }
     if (opening != OPENING_REDIS_PREAMBLE && !(is_negotiation && answer.start[0] == 'N'))
         return ready_for_all(check);
@@ -335,7 +351,12 @@ static enum check_verdict follow_close(struct ready_check *check, enum opening o
 {
     if (opening != OPENING_INCOMPLETE)
         return opening_is_repeatable(opening) ? CHECK_NOT_READY : CHECK_READY;
-    /* A forwarder may close before the first byte, but so does an empty download. */
+    /*
+     * A forwarder may close before the first byte, but so does an empty download, and a server that
+     * drops an idle connection. So with nothing sent, the grace runs from the handshake.
+     */
+    if (check->length == 0)
+        check->step = STEP_MUFFLED;
     if (has_grace(check, now_ns))
         return go_on(check, STEP_MUFFLED, GRACE_NS, now_ns);
     return check->length == 0 ? go_on(check, STEP_PASSING, WATCH_NS, now_ns) : CHECK_READY;
@@ -343,10 +364,11 @@ static enum check_verdict follow_close(struct ready_check *check, enum opening o
 
 static enum check_verdict follow_opening(struct ready_check *check, int fd, int64_t now_ns)
 {
+    if (now_ns - check->since_ns >= WATCH_NS)
+        return CHECK_READY;
     struct arrival arrival = look(fd);
     if (arrival.bytes.length == 0 && !arrival.has_ended)
-        return now_ns - check->since_ns < WATCH_NS ? go_on(check, STEP_OPENING, WATCH_NS, now_ns)
-                                                   : CHECK_READY;
+        return go_on(check, STEP_OPENING, WATCH_NS, now_ns);
     enum opening opening = opening_classify(opening_of(check));
     if (arrival.bytes.length == 0)
         return check->has_session || !saw_every_byte(check, fd, arrival)

@@ -92,7 +92,9 @@ static void restart_postgresql(int stopping_signal)
     setenv("PGDATABASE", "postgres", 1);
     must_run("javac -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1 -d . " CLIENTS "/Logins.java");
     start_drivers("while-down", "");
-    start_drivers("in-recovery", "RETRY_RULES=to=db");
+    /* Under TLS, a process that lives on and has seen no failure needs the probe by name. */
+    start_drivers("in-recovery",
+                  "RETRY_RULES='to=db; to=db program=python3,node,java ready=postgres'");
 
     for (int restart = 0; restart < RESTARTS / 2; restart++) {
         in_case(text("restart %d", restart));

@@ -116,6 +116,7 @@ static void serve(void *state)
 
 static struct stage *start_stage(int refusals)
 {
+    require_parking();
     struct stage *stage = shared_memory(sizeof *stage);
     stage->refusals = refusals;
     start_fixture(serve, stage);
@@ -235,7 +236,7 @@ SCENARIO(postgres_startup_is_replayed_alone_after_a_declined_tls, NAMED)
     EXPECT_EQ(stage->heard[SSL_REQUEST], WAY_COUNT);
 }
 
-SCENARIO(postgres_that_offers_tls_is_probed_first, NAMED)
+SCENARIO(postgres_that_offers_tls_is_probed_first, "RETRY_READY=always")
 {
     struct stage *stage = start_stage(0);
     stage->offers_tls = true;
@@ -250,6 +251,30 @@ SCENARIO(postgres_that_offers_tls_is_probed_first, NAMED)
     }
     EXPECT_EQ(stage->answered[POSTGRES_PROBE], WAY_COUNT);
     EXPECT_EQ(stage->heard[SSL_REQUEST], WAY_COUNT + 1);
+}
+
+SCENARIO(healthy_postgres_on_tls_is_probed_once_until_it_fails, NAMED)
+{
+    struct stage *stage = start_stage(0);
+    stage->offers_tls = true;
+    for (int i = 0; i < 4; i++) {
+        if (i == 3)
+            refuse_first(1, PORT);
+        struct client client = connected(BY_POLL);
+        say(&client, SSL_REQUEST);
+        expect_to_hear(&client, (struct bytes)BYTES("S"));
+        EXPECT_EQ(stage->heard[POSTGRES_PROBE], i < 3 ? 1 : 2);
+        close(client.fd);
+    }
+}
+
+SCENARIO(idle_connection_that_was_dropped_looks_dead_at_once, NAMED)
+{
+    int listener = listen_on(LOOPBACK, PORT);
+    struct client client = connected(BY_BLOCKING);
+    close(accept_one(listener));
+    sleep_ms(400);
+    EXPECT(poll_one(client.fd, POLLIN, 0) & POLLIN);
 }
 
 SCENARIO(tls_and_ssh_openings_are_replayed_after_a_close, NAMED)
@@ -571,6 +596,7 @@ static int copies_of_the_password(void)
 
 SCENARIO(opening_is_wiped_and_never_logged, NAMED "RETRY_LOG_LEVEL=debug")
 {
+    leave_out_if(UNDER_SANITIZER, "the search for the password crosses red zones");
     int listener = listen_on(LOOPBACK, PORT);
     for (int is_answered = 0; is_answered < 2; is_answered++) {
         struct client client = connected(BY_POLL);
