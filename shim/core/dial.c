@@ -625,6 +625,7 @@ struct dial_status dial_status(const struct dial *dial)
     enum check_step step = dial->phase == CHECKING ? dial->check.step : STEP_NONE;
     if (step == STEP_OPENING) {
         status.events = POLLIN;
+        status.is_silent = dial->check.length == 0;
         status.allowed = POLLOUT;
     } else if (step == STEP_MUFFLED) {
         status.allowed = POLLOUT;
@@ -777,10 +778,12 @@ void dial_abandon(struct dial *dial, int64_t now_ns)
     bool is_unread_failure = dial->phase == FAILED && dial->call.is_open;
     if (ready_check_is_probing(&dial->check))
         socket_abort(dial->fd);
-    else if (dial->call.is_open && (dial->phase == CONNECTING || dial->phase == CHECKING) &&
+    else if (dial->call.is_open && dial->phase == CHECKING &&
+             (dial->fd < 0 ? dial->check.is_shown : socket_state(dial->fd) == SOCKET_CONNECTED))
+        end_attempt(dial, 0, now_ns);
+    else if (dial->call.is_open && dial->phase == CONNECTING &&
              socket_state(dial->fd) == SOCKET_CONNECTED) {
-        if (dial->phase == CONNECTING)
-            ready_check_replay(&dial->check, dial->fd);
+        ready_check_replay(&dial->check, dial->fd);
         end_attempt(dial, 0, now_ns);
     } else if (is_unread_failure && (dial->call.retry.error != 0 || is_watched_unseen(dial)))
         call_end_attempt(&dial->call, last_error(dial), NULL, now_ns);

@@ -42,9 +42,10 @@ struct dial_status {
     bool is_held;    /* the program is blocked in connect, or that call can give the outcome */
 
     /* While a server's readiness is checked, the socket is connected and the dial under way. */
-    bool is_shown; /* the program has been told, or may be told, that it is connected */
-    short allowed; /* POLLOUT if it may offer its opening, and POLLIN if it may read */
-    short masked;  /* POLLIN and POLLOUT, where the socket has events that it must not see */
+    bool is_shown;  /* the program has been told, or may be told, that it is connected */
+    bool is_silent; /* it has sent nothing yet */
+    short allowed;  /* POLLOUT if it may offer its opening, and POLLIN if it may read */
+    short masked;   /* POLLIN and POLLOUT, where the socket has events that it must not see */
 };
 
 /* Where the program is as the dial begins. */

@@ -117,6 +117,9 @@ static bool look(struct waiter *waiter)
         else
             dial_stop_watching(dial, now_ns);
     }
+    /* With nothing to send again, a receive does best to block in the kernel. */
+    if (waiter->direction == POLLIN && waiter->program_mask && dial_status(dial).is_silent)
+        dial_stop_watching(dial, now_ns);
     struct dial_status status = dial_status(dial);
     if (take_result(waiter, connection, status))
         return true;

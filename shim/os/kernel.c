@@ -43,9 +43,9 @@ ssize_t kernel_write(int fd, const void *buffer, size_t size)
     return syscall(SYS_write, fd, buffer, size);
 }
 
-int kernel_fcntl(int fd, int command, int argument)
+int kernel_fcntl(int fd, int command, long argument)
 {
-    return (int)syscall(SYS_fcntl, fd, command, (long)argument);
+    return (int)syscall(SYS_fcntl, fd, command, argument);
 }
 
 #ifndef SYS_newfstatat

@@ -36,7 +36,7 @@ int kernel_open_at(int directory, const char *path, int flags, mode_t mode);
 void kernel_close(int fd);
 ssize_t kernel_read(int fd, void *buffer, size_t size);
 ssize_t kernel_write(int fd, const void *buffer, size_t size);
-int kernel_fcntl(int fd, int command, int argument);
+int kernel_fcntl(int fd, int command, long argument);
 bool kernel_status_of_fd(int fd, struct file_status *status);
 bool kernel_status_of_path(const char *path, struct file_status *status);
 

@@ -170,8 +170,9 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
         if (pending & handlers.interrupting)
             return false;
         if (pending) {
+            /* A handler may jump away, and keep the mask that it ran under. */
             sigset_t others = set_of(blocked | (wanted & ~pending));
-            signals_release(&others);
+            signals_release(pending & handlers.restarting ? program_mask : &others);
             signals_hold(NULL);
         }
         if (has_ended)

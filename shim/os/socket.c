@@ -58,29 +58,49 @@ enum socket_state socket_handshake_state(int fd)
     return socket_state(fd) == SOCKET_CONNECTED ? SOCKET_CONNECTED : SOCKET_CLOSED;
 }
 
-/* The marks are the socket's choice of signal and its owner, which mean nothing without O_ASYNC. */
-enum {
-    MARK_OF_SHARED = SIGIO,
-    MARK_OF_LENT = SIGURG
-};
+/*
+ * The mark is to name SIGIO, the default, as the socket's signal. A loan also makes the child's
+ * main thread its owner. Neither means anything without O_ASYNC.
+ */
+static struct f_owner_ex owner_of(int fd)
+{
+    struct f_owner_ex owner = {.type = F_OWNER_PID};
+    kernel_fcntl(fd, F_GETOWN_EX, (long)&owner);
+    return owner;
+}
+
+static void mark(int fd, int signal_number, pid_t borrower)
+{
+    struct f_owner_ex owner = {borrower != 0 ? F_OWNER_TID : F_OWNER_PID, borrower};
+    kernel_fcntl(fd, F_SETOWN_EX, (long)&owner);
+    kernel_fcntl(fd, F_SETSIG, signal_number);
+}
 
 enum socket_audience socket_audience(int fd)
 {
     int flags = kernel_fcntl(fd, F_GETFL, 0);
-    int mark = flags < 0 ? 0 : flags & O_ASYNC ? MARK_OF_SHARED : kernel_fcntl(fd, F_GETSIG, 0);
-    if (mark != MARK_OF_LENT)
-        return mark > 0 ? SOCKET_SHARED : SOCKET_PRIVATE;
+    if (flags >= 0 && (flags & O_ASYNC))
+        return SOCKET_SHARED;
+    int signal_number = kernel_fcntl(fd, F_GETSIG, 0);
+    if (signal_number <= 0)
+        return SOCKET_PRIVATE;
+    struct f_owner_ex owner = owner_of(fd);
+    if (signal_number != SIGIO || owner.type != F_OWNER_TID)
+        return SOCKET_SHARED;
     /* An owner that has ended reads as none. */
-    if (kernel_fcntl(fd, F_GETOWN, 0) != 0)
+    if (owner.pid != 0)
         return SOCKET_LENT;
-    kernel_fcntl(fd, F_SETSIG, 0);
+    mark(fd, 0, 0);
     return SOCKET_PRIVATE;
 }
 
 void socket_mark_shared(int fd)
 {
-    if (socket_audience(fd) != SOCKET_SHARED)
-        kernel_fcntl(fd, F_SETSIG, MARK_OF_SHARED);
+    enum socket_audience audience = socket_audience(fd);
+    if (audience == SOCKET_LENT || (audience == SOCKET_PRIVATE && owner_of(fd).pid == 0))
+        mark(fd, SIGIO, 0);
+    else if (audience == SOCKET_PRIVATE)
+        kernel_fcntl(fd, F_SETSIG, SIGIO);
 }
 
 void socket_mark_lent(int fd, pid_t holder, pid_t child)
@@ -89,12 +109,10 @@ void socket_mark_lent(int fd, pid_t holder, pid_t child)
     if (audience == SOCKET_SHARED || (audience == SOCKET_PRIVATE && child == 0))
         return;
     /* There is room for one owner, and the program may have named its own. */
-    if (kernel_fcntl(fd, F_GETOWN, 0) != (audience == SOCKET_LENT ? holder : 0)) {
+    if (owner_of(fd).pid != (audience == SOCKET_LENT ? holder : 0))
         socket_mark_shared(fd);
-        return;
-    }
-    kernel_fcntl(fd, F_SETOWN, child);
-    kernel_fcntl(fd, F_SETSIG, MARK_OF_LENT);
+    else
+        mark(fd, child != 0 ? SIGIO : 0, child);
 }
 
 bool socket_is_nonblocking(int fd)

@@ -76,6 +76,27 @@ SCENARIO(socket_that_begins_to_signal_gets_its_last_error, "RETRY_DEADLINE=1h")
     EXPECT_EQ(socket_error(fd), ECONNREFUSED);
 }
 
+SCENARIO(socket_that_a_child_has_held_signals_with_sigio, "RETRY_RULES=to=" DESTINATION)
+{
+    int listener = listen_on(LOOPBACK, PORT);
+    int fd = MUST(dial(LOOPBACK, PORT));
+    start_command("exec sleep 20");
+    ask_for_sigio(fd);
+    MUST(write(MUST(accept(listener, NULL, NULL)), "x", 1));
+    AWAIT(signals_caught > 0);
+}
+
+SCENARIO(watched_connection_that_is_closed_unseen_has_succeeded, "RETRY_RULES=to=" DESTINATION)
+{
+    listen_on(LOOPBACK, PORT);
+    MUST(syscall(SYS_close, MUST(dial(LOOPBACK, PORT))));
+}
+
+AFTERWARDS(watched_connection_that_is_closed_unseen_has_succeeded)
+{
+    EXPECT_ROW("connect", DESTINATION, "calls=1 succeeded=1 abandoned=0");
+}
+
 /* What a process without the library does. It spins, so that no event is too brief for it. */
 static int watch_unseen(int fd)
 {

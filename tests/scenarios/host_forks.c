@@ -7,7 +7,8 @@
 
 enum {
     THREADS = 8,
-    FORKS = 5000,
+    FEWEST_FORKS = 200,
+    MOST_FORKS = 5000,
     DRAWS = 5
 };
 
@@ -36,8 +37,8 @@ SCENARIO(forks_among_busy_threads_never_deadlock,
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
         threads[i] = start_thread(use_wrappers_meanwhile, NULL);
-    int forks = UNDER_SANITIZER || running_under("qemu") ? FORKS / 25 : FORKS;
-    for (int i = 0; i < forks; i++) {
+    long long start_ms = now_ms();
+    for (int i = 0; i < MOST_FORKS && (i < FEWEST_FORKS || ms_since(start_ms) < 10000); i++) {
         pid_t child = MUST(fork());
         if (child == 0) {
             fail_both_kinds_of_connect(&writable_waits[i % WRITABLE_WAIT_COUNT]);

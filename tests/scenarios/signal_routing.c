@@ -1,6 +1,7 @@
 /* Retries change neither which thread gets a signal, nor the order in which signals come. */
 #include "tests/support/scenario.h"
 
+#include <setjmp.h>
 #include <sys/syscall.h>
 
 #define ENDLESS "RETRY_DEADLINE=1h RETRY_LOG_LEVEL=off"
@@ -122,4 +123,28 @@ SCENARIO(restarting_handler_restarts_beside_one_that_would_not, ENDLESS)
 {
     catch_signal(SIGUSR1, 0);
     expect_values_in_order();
+}
+
+static jmp_buf escape;
+
+static void jump_away(int number)
+{
+    (void)number;
+    longjmp(escape, 1);
+}
+
+SCENARIO(handler_that_jumps_away_runs_under_the_programs_mask, ENDLESS)
+{
+    leave_out_if(UNDER_TSAN, "it delivers signals itself");
+    catch_signal(SIGUSR1, 0);
+    MUST(sigaction(SIGALRM, &(struct sigaction){.sa_handler = jump_away, .sa_flags = SA_RESTART},
+                   NULL));
+    if (setjmp(escape) == 0) {
+        ualarm(50000, 0);
+        dial(LOOPBACK, PORT);
+        FAIL("the connect ended");
+    }
+    sigset_t mask;
+    sigprocmask(SIG_SETMASK, NULL, &mask);
+    EXPECT(sigismember(&mask, SIGALRM) && !sigismember(&mask, SIGUSR1));
 }
