@@ -66,6 +66,8 @@ struct lookup {
 };
 
 static LIST_HEAD(, lookup) all = LIST_HEAD_INITIALIZER(all);
+/* The latest whose error we would have retried, had the program no other host to try. */
+static struct lookup *last_passed_over;
 static void *by_name; /* the latest for each process and name, for tsearch */
 
 static const char *name_of(const struct lookup *lookup)
@@ -304,10 +306,31 @@ static void conclude(struct lookup *lookup, int64_t now_ns)
     enter(lookup, ENDED, now_ns);
 }
 
+/* A definite "no" may be for one suffix only, with the next yet to be asked. */
+static bool has_failed_unretried(const struct lookup *lookup)
+{
+    bool has_heard_all = true;
+    for (size_t candidate = 0; candidate <= resolver.suffix_count; candidate++)
+        has_heard_all &= lookup->questions[candidate][DNS_A].error != 0;
+    return lookup->phase == LISTENING && !lookup->members &&
+           (has_heard_all || !dns_is_definite(error_so_far(lookup)));
+}
+
+void lookups_note_next_call(pid_t pid, int64_t now_ns)
+{
+    if (!last_passed_over || last_passed_over->call.pid != pid ||
+        !has_failed_unretried(last_passed_over))
+        return;
+    conclude(last_passed_over, now_ns);
+    last_passed_over = NULL;
+}
+
 static void forget(struct lookup *lookup)
 {
     if (find(lookup->call.pid, name_of(lookup)) == lookup)
         tdelete(lookup, &by_name, compare);
+    if (last_passed_over == lookup)
+        last_passed_over = NULL;
     LIST_REMOVE(lookup, link);
     for (size_t server = 0; server < MAXNS; server++)
         task_close(&lookup->sockets[server]);
@@ -359,6 +382,7 @@ static struct lookup *begin(const struct caller *caller, const char *name,
 {
     struct lookup *lookup = create(name);
     lookup->call.pid = caller->pid;
+    lookup->call.thread = (uintptr_t)caller->pid;
     lookup->manner = manner;
     tdelete(lookup, &by_name, compare);
     tsearch(lookup, &by_name, compare);
@@ -428,6 +452,7 @@ void lookup_join(struct lookup_member *member, const struct caller *caller,
     if (!lookup) {
         char name[NAME_SIZE];
         resolver_guess_name(question->name, name);
+        lookups_note_next_call(caller->pid, now_ns);
         lookup = begin(caller, name, manner, now_ns);
     }
     member->lookup = lookup;
@@ -449,8 +474,11 @@ void lookup_leave(struct lookup_member *member, int64_t now_ns)
 
 static void ask_if_it_could_help(struct lookup *lookup, int error, int64_t now_ns)
 {
-    if (lookup->phase == LISTENING && retry_is_listed(&lookup->call.retry, error) &&
-        !call_is_on_last_attempt(&lookup->call, now_ns))
+    if (lookup->phase != LISTENING || !retry_is_listed(&lookup->call.retry, error))
+        return;
+    if (call_is_on_last_attempt(&lookup->call, now_ns))
+        last_passed_over = lookup;
+    else
         make_attempt(lookup, 0, now_ns);
 }
 

@@ -68,7 +68,9 @@ const struct program *process_program(void)
 {
     static char path[PATH_MAX];
     static bool is_known;
-    if (!is_known && readlink("/proc/self/exe", path, sizeof path - 1) > 0)
+    if (is_known)
+        return &program;
+    if (readlink("/proc/self/exe", path, sizeof path - 1) > 0)
         program_name_from_path(program.executable, path);
     is_known = true;
     return &program;

@@ -10,7 +10,7 @@
 
 struct process {
     pid_t pid;
-    unsigned generation; /* forks since the program started; older state is a parent's */
+    unsigned generation;       /* forks since the program started; older state is a parent's */
     _Atomic unsigned children; /* forks that it has made */
     int64_t started_ns;
 };
@@ -35,6 +35,7 @@ void process_after_fork(void);
 /* For `retryshim run`, which logs and reports in the name of its command. */
 void process_take_name(const char *path);
 
+/* Only its first call needs the lock. */
 const struct program *process_program(void);
 
 /* The program's name, printable. */

@@ -42,7 +42,8 @@ typedef unsigned mmsg_flags;
     X(_exit) X(quick_exit) X(on_exit) X(vfork) X(longjmp) X(_longjmp) X(siglongjmp) \
     X(execve) X(execveat) X(execv) X(execvp) X(execvpe) X(fexecve) \
     X(_Exit) X(execl) X(execle) X(execlp) \
-    X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen)
+    X(posix_spawn) X(posix_spawnp) X(posix_spawn_file_actions_adddup2) X(system) X(popen) \
+    X(daemon)
 
 #ifdef __GLIBC__
 #define GLIBC_SYMBOLS(X) \

@@ -52,6 +52,13 @@ EXPORT void quick_exit(int status)
     __builtin_unreachable();
 }
 
+/* The parent leaves by libc's own _exit. */
+EXPORT int daemon(int keeps_directory, int keeps_streams)
+{
+    shim_before_exec();
+    return REAL(daemon)(keeps_directory, keeps_streams);
+}
+
 /* Returns what run_tree_start_failed takes, as does before_spawn. */
 static uint64_t before_exec(const char *program, char *const *environment)
 {

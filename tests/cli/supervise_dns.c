@@ -97,6 +97,19 @@ SANDBOXED_TEST(servfail_is_retried_by_default)
     expect_every_client_waits("", "* SERVFAIL", "EAI_AGAIN", "peer " PEER_IP);
 }
 
+SANDBOXED_TEST(last_name_of_a_host_list_is_retried)
+{
+    start_network("", "* SERVFAIL");
+    write_file("log", "");
+    struct process run =
+        start(SUPERVISED "--log-level info --log log go-static first other:7000,peer:7000");
+    AWAIT(strstr(read_file("log"), "getaddrinfo peer"));
+    write_file(LOOPBACK, "peer " PEER_IP);
+    EXPECT_CONTAINS(finish_command(run).out, GREETING);
+    EXPECT_ROW("getaddrinfo", "other", "attempts=1 failed=1");
+    EXPECT_ROW("getaddrinfo", "peer", "recovered=1");
+}
+
 SANDBOXED_TEST(silent_nameserver_is_awaited)
 {
     start_network("", "");

@@ -54,15 +54,17 @@ static void leave_by(int way)
         execle("/bin/sh", "sh", "-c", check, "zero", "one", (char *)NULL, environment);
     else if (way == 3)
         fexecve(MUST(open("/bin/sh", O_RDONLY)), arguments, environment);
-    else
+    else if (way == 4)
         quick_exit(0);
+    else
+        _exit(daemon(1, 1));
     FAIL("the exec failed");
 }
 
 SCENARIO(every_way_out_passes_its_arguments_and_reports, "")
 {
     listen_on(LOOPBACK, PORT);
-    for (int way = 0; way < 5; way++) {
+    for (int way = 0; way < 6; way++) {
         pid_t child = MUST(fork());
         if (child == 0)
             leave_by(way);

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -29,6 +30,17 @@ func fetch(url string) {
 	check(err)
 	_, err = io.Copy(os.Stdout, response.Body)
 	check(err)
+}
+
+func fetchFromFirst(addresses []string) {
+	for _, address := range addresses {
+		if response, err := http.Get("http://" + address + "/page"); err == nil {
+			_, err = io.Copy(os.Stdout, response.Body)
+			check(err)
+			return
+		}
+	}
+	os.Exit(1)
 }
 
 func beGreeted(address string) {
@@ -73,6 +85,8 @@ func main() {
 	switch os.Args[1] {
 	case "fetch":
 		fetch(os.Args[2])
+	case "first":
+		fetchFromFirst(strings.Split(os.Args[2], ","))
 	case "crowd":
 		crowd(os.Args[2], os.Args[3])
 	case "preempted":
