@@ -172,6 +172,9 @@ void host_lists_read(struct host_lists *lists, struct span word, bool is_variabl
         (span_take_prefix(&word, GENERIC_PREFIX) || span_take_prefix(&word, OWN_PREFIX)))
         return;
     lists->mentions_localhost |= !is_variable && mentions(word, "localhost");
+    if (!is_variable && span_has(word, ',') && !span_has(word, '=') &&
+        span_take_prefix(&word, "-h"))
+        lists->next_word = MEANS_HOSTS;
     size_t first_host = lists->count;
     uint16_t only_port = read_tokens(lists, word, is_variable);
     for (size_t i = first_host; i < lists->count; i++)

@@ -1,6 +1,7 @@
 #include "shim/core/hand_overs.h"
 
 #include "shim/core/habits.h"
+#include "shim/core/recent_dials.h"
 #include "shim/core/serving.h"
 #include "shim/core/statistics.h"
 #include "shim/os/clock.h"
@@ -25,6 +26,7 @@ static struct hand_over {
     uint64_t owner; /* of the habits; 0 if this is to teach nothing */
     uint64_t endpoint;
     uint16_t port;
+    bool is_supervised;
     enum reason reason;
     struct count_row *next_row; /* NULL until the next step, and again once that has the walk */
 } hand_overs[HAND_OVERS];
@@ -54,6 +56,7 @@ void hand_overs_note(const struct call *call, bool may_teach, int64_t now_ns)
         .owner = may_teach ? call->habits_owner : 0,
         .endpoint = endpoint_of(&retry->destination),
         .port = retry->destination.port,
+        .is_supervised = call->pid != 0,
         .reason = retry->reason,
     };
     walk_pass(&hand_over->walk, retry);
@@ -92,6 +95,12 @@ static void learn(const struct hand_over *from, const struct destination *to)
     if (from->owner == 0 || endpoint == from->endpoint)
         return;
     bool was_expected = from->reason == REASON_LEARNT_STAND_IN;
+    /* Under the supervisor a thread may stand for all of a process, so what it dials anyway proves
+     * nothing. */
+    struct recent_dial last;
+    if (from->is_supervised && !was_expected && recent_dials_find(endpoint, &last) &&
+        stopwatch_start() - last.stopwatch < NEXT_STEP_NS)
+        return;
     habits_adjust_link(from->owner, from->endpoint, endpoint, was_expected ? 2 : 1);
     if (was_expected)
         habits_set_trial(from->owner, from->endpoint, 0);

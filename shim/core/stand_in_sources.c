@@ -4,6 +4,7 @@
 #include "shim/core/host_lists.h"
 #include "shim/core/known_names.h"
 #include "shim/core/recent_dials.h"
+#include "shim/core/serving.h"
 #include "shim/core/settings.h"
 #include "shim/os/clock.h"
 
@@ -11,6 +12,7 @@
 
 /* After this long a name may have moved, so its last address says nothing of it. */
 #define ADDRESS_HOLDS_NS (10 * SECOND)
+#define ANY_UPSTREAM_AFTER_NS (2 * SECOND)
 
 /* Static, under the lock, because the host's thread may have a tiny stack. */
 static struct stand_in_set found;
@@ -202,14 +204,20 @@ const struct stand_in_set *stand_ins_gather(const struct call *call, const struc
 const struct stand_in_set *stand_ins_gather_similar(const struct call *call, int64_t now_ns)
 {
     const struct destination *own = &call->retry.destination;
-    int64_t since = stopwatch_start() - (now_ns - call->retry.started_ns) - SECOND;
+    int64_t waited_ns = now_ns - call->retry.started_ns;
+    int64_t since = stopwatch_start() - waited_ns - SECOND;
+    /* A client's other ports on one host are other services; a proxy's upstreams can be anywhere.
+     */
+    bool is_proxy = serving_in_event_loop();
     struct recent_dial dial;
     begin_gathering(call);
     for (size_t i = 0; i < RECENT_DIALS && found.count < MAX_PROBES; i++) {
-        if (!recent_dials_read(i, &dial) || dial.stopwatch < since ||
-            (dial.port != own->port && !address_equals(&dial.address, &own->address)))
+        if (!recent_dials_read(i, &dial) || dial.stopwatch < since)
             continue;
-        if (destination_dialled(&dial) &&
+        bool is_similar =
+            dial.port == own->port || (is_proxy && (address_equals(&dial.address, &own->address) ||
+                                                    waited_ns >= ANY_UPSTREAM_AFTER_NS));
+        if (is_similar && destination_dialled(&dial) &&
             habits_of(call->habits_owner, dial.endpoint).tried_against != own_endpoint)
             add_endpoint(REASON_TRIAL, dial.endpoint);
     }

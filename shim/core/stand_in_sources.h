@@ -28,5 +28,5 @@ struct gathering {
 const struct stand_in_set *stand_ins_gather(const struct call *call, const struct program *program,
                                             struct gathering wish, int64_t now_ns);
 
-/* Those that might be: in use while the call waits, and with its port or its address. */
+/* Those that might be: in use while the call waits, and like its own destination. */
 const struct stand_in_set *stand_ins_gather_similar(const struct call *call, int64_t now_ns);

@@ -129,7 +129,9 @@ static bool begin_trial(struct call *call, int64_t now_ns)
 {
     uint64_t endpoint = endpoint_of(&call->retry.destination);
     struct site *site = own_site(call, now_ns);
-    if (now_ns < site->next_test_ns || habits_of(call->habits_owner, endpoint).tried_against != 0)
+    /* The supervisor cannot tell what follows from an error, since goroutines share threads. */
+    if (call->pid != 0 || now_ns < site->next_test_ns ||
+        habits_of(call->habits_owner, endpoint).tried_against != 0)
         return false;
     site->next_test_ns = now_ns + TEST_INTERVAL_NS;
 
@@ -217,8 +219,8 @@ bool stand_ins_concern(const struct call *call)
 void stand_ins_note_connect(const struct destination *destination, uintptr_t thread,
                             int64_t stopwatch)
 {
-    recent_dials_note(destination, stopwatch);
     hand_overs_follow(destination, thread, stopwatch);
+    recent_dials_note(destination, stopwatch);
 }
 
 void stand_ins_note_attempt(const struct call *call, bool has_failed, int64_t now_ns)

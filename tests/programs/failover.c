@@ -99,6 +99,15 @@ BARE_AND_PRELOADED(nginx_passes_over_a_dead_upstream)
     EXPECT_EQ(failures_of(start_requests(100, "/")), 0);
 }
 
+BARE_AND_PRELOADED(nginx_passes_over_a_dead_upstream_that_is_unlike_the_other)
+{
+    start_upstream(TWO);
+    start_nginx("$RUN", LOOPBACK, 8000,
+                "location / { proxy_pass http://mixed; } }"
+                "upstream mixed { server " ONE ":7001; server " TWO ":7000;");
+    EXPECT_EQ(failures_of(start_requests(100, "/")), 0);
+}
+
 BARE_AND_PRELOADED(haproxy_passes_over_a_dead_upstream)
 {
     start_upstream(TWO);

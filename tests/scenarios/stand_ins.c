@@ -205,3 +205,12 @@ SCENARIO(next_job_on_another_port_is_held_against_one_outage_only,
     EXPECT_ERRNO(dial(FIRST, PORT), ECONNREFUSED);
     EXPECT(ms_since(start_ms) >= 500);
 }
+
+SCENARIO(client_of_two_services_on_one_host_gets_no_trial, LONG)
+{
+    listen_on(FIRST, OTHER_PORT);
+    close(MUST(dial(FIRST, OTHER_PORT)));
+    struct pollfd waiting[] = {{begin_connect(FIRST, PORT), POLLOUT, 0},
+                               {begin_connect(FIRST, PORT), POLLOUT, 0}};
+    EXPECT_EQ(poll(waiting, 2, 400), 0);
+}

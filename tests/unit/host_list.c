@@ -37,6 +37,7 @@ TEST(lists_are_found_in_arguments)
         {"host=a,a port=1,2", "a:1,a:2"},
         {"hostaddr=10.0.0.1,::1", "10.0.0.1:0,::1:0"},
         {"psql|-p|1,2|-h|a,b", "a:1,b:2"},
+        {"psql|-ha,b", "a:0,b:0"},
         {"--host=a,b,c", "a:0,b:0,c:0"},
         {"Host=a,b;Database=x", "a:0,b:0"},
         {"postgres://a,b/db", "a:0,b:0"},
