@@ -138,10 +138,11 @@ struct client {
     enum way way;
     int fd;
     int epoll;
+    uint32_t edges; /* that have come, and are yet to be awaited */
 };
 
 /* An edge-triggered loop registers once, and the others for each wait. */
-static void await_event(const struct client *client, short event)
+static void await_event(struct client *client, short event)
 {
     fd_set set;
     FD_ZERO(&set);
@@ -153,10 +154,11 @@ static void await_event(const struct client *client, short event)
         EXPECT_EQ(select(client->fd + 1, event == POLLIN ? &set : NULL,
                          event == POLLOUT ? &set : NULL, NULL, &patience),
                   1);
-    else if (client->way == BY_EDGE)
-        for (uint32_t events = 0; !(events & (uint32_t)event);)
+    else if (client->way == BY_EDGE) {
+        for (uint32_t events; !(client->edges & (uint32_t)event); client->edges |= events)
             EXPECT((events = next_events(client->epoll, PATIENCE_MS)));
-    else if (client->way != BY_BLOCKING) {
+        client->edges &= ~(uint32_t)event;
+    } else if (client->way != BY_BLOCKING) {
         watch(client->epoll, EPOLL_CTL_MOD, client->fd,
               (uint32_t)event | (client->way == BY_ONESHOT ? EPOLLONESHOT : 0));
         EXPECT(next_events(client->epoll, PATIENCE_MS) & (uint32_t)event);
@@ -168,8 +170,8 @@ static struct client connected(enum way way)
     static const char *const names[] = {"blocking", "poll", "select", "epoll", "edge", "oneshot"};
     in_case(names[way]);
     if (way == BY_BLOCKING)
-        return (struct client){way, MUST(dial(LOOPBACK, PORT)), -1};
-    struct client client = {way, begin_connect(LOOPBACK, PORT), -1};
+        return (struct client){way, MUST(dial(LOOPBACK, PORT)), .epoll = -1};
+    struct client client = {way, begin_connect(LOOPBACK, PORT), .epoll = -1};
     if (way >= BY_EPOLL)
         client.epoll = epoll_watching(client.fd, way == BY_EDGE ? EPOLLIN | EPOLLOUT | EPOLLET : 0);
     await_event(&client, POLLOUT);
@@ -178,7 +180,7 @@ static struct client connected(enum way way)
     return client;
 }
 
-static void say(const struct client *client, enum message message)
+static void say(struct client *client, enum message message)
 {
     struct bytes request = exchanges[message].request;
     ssize_t sent;
@@ -188,7 +190,7 @@ static void say(const struct client *client, enum message message)
 }
 
 /* A wait may not end before there is something to read. An empty `wanted` is the end. */
-static void expect_to_hear(const struct client *client, struct bytes wanted)
+static void expect_to_hear(struct client *client, struct bytes wanted)
 {
     char answer[128];
     await_event(client, POLLIN);
@@ -196,7 +198,7 @@ static void expect_to_hear(const struct client *client, struct bytes wanted)
     EXPECT_EQ(memcmp(answer, wanted.start, wanted.length), 0);
 }
 
-static void converse(const struct client *client, enum message message)
+static void converse(struct client *client, enum message message)
 {
     say(client, message);
     expect_to_hear(client, exchanges[message].answer);
@@ -385,6 +387,7 @@ SCENARIO(socket_that_a_child_may_read_is_not_pinged, "RETRY_READY=always")
 
 SCENARIO(full_redis_is_heard_by_the_program, "RETRY_READY=always")
 {
+    require_parking();
     const struct bytes full = BYTES("-ERR max number of clients reached\r\n");
     int listener = listen_on(LOOPBACK, PORT);
     struct client client = connected(BY_POLL);
