@@ -328,7 +328,7 @@ SCENARIO(redis_is_asked_again_on_its_connection, NAMED)
     get_through(stage, MESSAGE_COUNT, INCR);
     get_through(stage, AUTH, INCR);
     EXPECT_EQ(stage->heard[AUTH], WAY_COUNT);
-    EXPECT_EQ(stage->accepts, 2 * WAY_COUNT);
+    EXPECT_EQ(stage->accepts, 2LL * WAY_COUNT);
 }
 
 SCENARIO(redis_transaction_waits_behind_a_ping, "RETRY_READY=always")
@@ -450,7 +450,7 @@ SCENARIO(request_that_may_have_run_is_never_sent_again, "RETRY_READY=always")
     }
     EXPECT_EQ(stage->heard[POST], WAY_COUNT);
     EXPECT_EQ(stage->heard[INCR], WAY_COUNT);
-    EXPECT_EQ(stage->accepts, 2 * WAY_COUNT);
+    EXPECT_EQ(stage->accepts, 2LL * WAY_COUNT);
 }
 
 SCENARIO(opening_with_unseen_bytes_behind_it_is_not_replayed, NAMED)
@@ -481,7 +481,7 @@ SCENARIO(server_that_is_never_ready_has_the_last_word, NAMED "RETRY_ATTEMPTS=3 R
             struct client client = connected(way);
             say(&client, openings[i]);
             expect_to_hear(&client, exchanges[openings[i]].refusal);
-            EXPECT_EQ(stage->heard[openings[i]], 3 * ((int)way + 1));
+            EXPECT_EQ(stage->heard[openings[i]], 3LL * ((int)way + 1));
             close(client.fd);
         }
     }
@@ -538,7 +538,7 @@ SCENARIO(probe_passes_before_the_program_is_connected, "RETRY_READY=http:/up")
     struct stage *stage = start_stage(0);
     get_through(stage, MESSAGE_COUNT, POST);
     EXPECT_EQ(stage->heard[POST], WAY_COUNT);
-    EXPECT_EQ(stage->heard[HEALTH], 4 * WAY_COUNT);
+    EXPECT_EQ(stage->heard[HEALTH], 4LL * WAY_COUNT);
 }
 
 SCENARIO(probe_that_never_passes_leaves_the_program_to_try,
@@ -551,7 +551,7 @@ SCENARIO(probe_that_never_passes_leaves_the_program_to_try,
         expect_to_hear(&client, exchanges[STARTUP].refusal);
         close(client.fd);
     }
-    EXPECT_EQ(stage->heard[POSTGRES_PROBE], 2 * WAY_COUNT);
+    EXPECT_EQ(stage->heard[POSTGRES_PROBE], 2LL * WAY_COUNT);
 }
 
 SCENARIO(duration_waits_for_a_connection_that_speaks, "RETRY_READY=1h")
@@ -564,7 +564,7 @@ SCENARIO(duration_waits_for_a_connection_that_speaks, "RETRY_READY=1h")
         expect_greeting(client.fd);
         close(client.fd);
     }
-    EXPECT_EQ(stage->accepts, 4 * WAY_COUNT);
+    EXPECT_EQ(stage->accepts, 4LL * WAY_COUNT);
 }
 
 SCENARIO(duration_passes_a_connection_that_lasts, "RETRY_READY=100ms")
