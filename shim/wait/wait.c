@@ -2,6 +2,7 @@
 
 #include "shim/core/process.h"
 #include "shim/fd/connection.h"
+#include "shim/os/kernel.h"
 #include "shim/os/signals.h"
 
 #include <errno.h>
@@ -63,6 +64,13 @@ static bool claim_timer(int fd)
 static bool is_connecting(int fd)
 {
     return descriptor_is_watched(descriptor_find(fd));
+}
+
+/* An eventfd is of no file type. */
+static bool is_connecting_or_waker(int fd)
+{
+    struct file_status status;
+    return is_connecting(fd) || (kernel_status_of_fd(fd, &status) && status.type == 0);
 }
 
 static bool time_out(int fd)
@@ -173,7 +181,8 @@ static int wait_in_slices(const struct wait *wait, const struct wait_method *met
 
     /* A wait for nothing but connects is their time-out, and must not hide a refusal. */
     if (ready == 0 && wait->timeout_ns >= SHORTEST_OWN_TIMEOUT_NS && method->all_descriptors &&
-        method->all_descriptors(method->context, is_connecting)) {
+        method->all_descriptors(method->context,
+                                wait->may_have_waker ? is_connecting_or_waker : is_connecting)) {
         method->all_descriptors(method->context, time_out);
         ready = wait_once(&slices, 0);
     }

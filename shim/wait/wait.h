@@ -39,6 +39,8 @@ struct wait {
     int64_t stopwatch;
     uint32_t disturbances;
     int64_t first_sleep_ns; /* less than the time-out, if rules may change before that ends */
+    /* Runtimes add their eventfd to a ppoll for one socket. With poll, as in libcurl, it ticks. */
+    bool may_have_waker;
 };
 
 struct wait_method {
@@ -82,9 +84,12 @@ static inline struct wait wait_begin(int64_t timeout_ns, const sigset_t *mask)
 {
     bool is_timed = timeout_ns > 0 && timeout_ns != UNLIMITED;
     int64_t first_sleep_ns = links_may_exist() ? smaller(timeout_ns, wait_do_chores()) : timeout_ns;
-    return (struct wait){timeout_ns, mask, is_timed ? stopwatch_start() : 0,
+    return (struct wait){timeout_ns,
+                         mask,
+                         is_timed ? stopwatch_start() : 0,
                          atomic_load_explicit(&descriptor_disturbances, memory_order_acquire),
-                         first_sleep_ns};
+                         first_sleep_ns,
+                         false};
 }
 
 /* By the coarse clock, so a loop that never sleeps may serve a timer a tick late. */

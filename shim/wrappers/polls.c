@@ -30,6 +30,7 @@ __attribute__((noinline)) static int ppoll_watched(void *real, struct pollfd *en
                                                    const sigset_t *mask)
 {
     struct wait wait = wait_begin(timeout_ns, mask);
+    wait.may_have_waker = count == 2;
     int ready = wait_may_forward(&wait) ? ((__typeof__(&ppoll))real)(entries, count, timeout, mask)
                                         : WAIT_NOT_BEGUN;
     return poll_finish(&wait, ready, entries, count);

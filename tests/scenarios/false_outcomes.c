@@ -3,6 +3,7 @@
 #include "tests/support/scenario.h"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 /* The ICMP error arrives while connect still owns the socket, so it does not end the handshake. */
@@ -160,6 +161,12 @@ SCENARIO(own_timeout_of_a_connect_gets_the_refusal, "RETRY_DEADLINE=1h RETRY_BRE
     long long start_ms = now_ms();
     EXPECT(poll_one(fd, POLLOUT, 500) & POLLERR);
     EXPECT_BETWEEN(ms_since(start_ms), 500, PATIENCE_MS);
+    EXPECT_EQ(socket_error(fd), ECONNREFUSED);
+
+    fd = begin_connect(LOOPBACK, PORT);
+    struct pollfd with_waker[] = {{fd, POLLOUT, 0}, {MUST(eventfd(0, 0)), POLLIN, 0}};
+    EXPECT_EQ(poll(with_waker, 2, 500), 0);
+    EXPECT_EQ(ppoll(with_waker, 2, &(struct timespec){.tv_nsec = 500000000}, NULL), 1);
     EXPECT_EQ(socket_error(fd), ECONNREFUSED);
 
     fd = begin_connect(LOOPBACK, PORT);
