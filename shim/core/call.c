@@ -258,8 +258,9 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
         end(call, RETRYSHIM_FAILED, &attempt);
     else
         end(call,
-            retry->attempts > 1 || walk_has_waited(&call->walk) ? RETRYSHIM_RECOVERED
-                                                                : RETRYSHIM_SUCCEEDED,
+            retry->attempts > 1 || (retry->destination.has_address && walk_has_waited(&call->walk))
+                ? RETRYSHIM_RECOVERED
+                : RETRYSHIM_SUCCEEDED,
             &attempt);
     return verdict;
 }

@@ -145,6 +145,9 @@ void hand_overs_inherit(struct call *call)
     struct hand_over *found = NULL;
     if (retry->destination.kind == CALL_GETADDRINFO)
         found = take_latest(&retry->destination, call->thread, retry->started_ns);
+    /* The lookup may succeed, and then the walk goes on with the connect after it. */
+    if (found)
+        threads_yet_to_move[found - hand_overs] = call->thread;
     for (size_t age = 0; !found && age < HAND_OVERS && age < next_index; age++) {
         struct hand_over *hand_over = &hand_overs[index_by_age(age)];
         if (hand_over->next_row == call->row && hand_over->thread == call->thread &&

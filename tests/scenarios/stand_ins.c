@@ -63,6 +63,16 @@ SCENARIO(last_name_of_a_list_gets_the_retries, "PGHOST=db1,db2")
     expect_greeting(MUST(dial_name("db2", PORT)));
 }
 
+/* The debug log makes a call of the lookup that succeeds. */
+SCENARIO(walk_goes_on_through_a_lookup, "PGHOST=gone,db2 RETRY_LOG_LEVEL=debug")
+{
+    name_the_hosts();
+    start_dns((struct dns_plan){.fault = DNS_NXDOMAIN});
+    start_server((struct server_plan){.ip = SECOND, .late_ms = 300});
+    EXPECT_EQ(count_addresses("gone"), EAI_NONAME);
+    expect_greeting(MUST(dial_name("db2", PORT)));
+}
+
 SCENARIO(first_address_of_a_list_waits_while_all_are_down, "PGHOST=" FIRST "," SECOND)
 {
     start_server((struct server_plan){.ip = FIRST, .late_ms = 300});
