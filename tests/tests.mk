@@ -149,8 +149,9 @@ test-asan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=address,undefined' \
 # TSan's runtime has to come after the library: beneath its own poll, it sees no lock being taken.
 test-tsan: VARIANT = CFLAGS='$(SANITIZED) -fsanitize=thread' CK_TIMEOUT_MULTIPLIER=3
 test-asan test-tsan: UNIT_TESTS = test-unit
+SUPPRESSIONS = --suppressions=$(CURDIR)/tests/support/valgrind.supp
 test-valgrind: VARIANT = CK_RUN_SUITE=host_every_call \
-	SCENARIO_PREFIX='valgrind --quiet --error-exitcode=99 --leak-check=full'
+	SCENARIO_PREFIX='valgrind --quiet --error-exitcode=99 --leak-check=full $(SUPPRESSIONS)'
 
 $(PLATFORM_TESTS) $(CHECKER_TESTS): test-%:
 	@echo $@
