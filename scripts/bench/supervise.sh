@@ -20,7 +20,7 @@ go_call_ns() {
 against_bare() {
     local row=$1
     shift
-    for _ in $(seq 9); do
+    for _ in $(seq 5); do
         echo "$("$@") $("$@" "${supervised[@]}")"
     done | median_of_pairs | label "$row"
 }
