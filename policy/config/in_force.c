@@ -148,9 +148,11 @@ static void derive_defaults(struct layering *layering, const struct destination 
     if (policy->attempts != UNLIMITED)
         derive(layering, KEY_DEADLINE, &policy->deadline_ns, UNLIMITED, ORIGIN_DERIVED);
     else if (destination->kind == CALL_CONNECT && !(layering->given & schedule) &&
-             is_on_this_host(destination))
+             is_on_this_host(destination)) {
+        policy->unready_max_delay_ns = policy->max_delay_ns;
         derive(layering, KEY_MAX_DELAY, &policy->max_delay_ns, LOOPBACK_MAX_DELAY_NS,
                ORIGIN_LOOPBACK);
+    }
     if (layering->given >> KEY_DELAY & 1)
         derive(layering, KEY_MAX_DELAY, &policy->max_delay_ns,
                smaller(capped_product(policy->delay.each_ns[0], DERIVED_MAX_DELAY_FACTOR),

@@ -62,9 +62,11 @@ struct policy {
     int64_t backoff; /* enum backoff_shape */
     struct delays delay;
     int64_t max_delay_ns;
-    int64_t multiplier;   /* in millionths */
-    int64_t jitter;       /* enum jitter */
-    struct error_edit on; /* once resolved, `added` holds the errors that are retried */
+    int64_t
+        unready_max_delay_ns; /* if greater: a refusal may be nearly free, but an answer is not */
+    int64_t multiplier;       /* in millionths */
+    int64_t jitter;           /* enum jitter */
+    struct error_edit on;     /* once resolved, `added` holds the errors that are retried */
     int64_t attempt_timeout_ns;
     int64_t addresses; /* enum addresses */
     int64_t failover;  /* enum failover */

@@ -1,5 +1,6 @@
 #include "shim/core/dial.h"
 
+#include "shim/core/history.h"
 #include "shim/core/ready_check.h"
 #include "shim/os/kernel.h"
 #include "shim/os/parking.h"
@@ -169,7 +170,7 @@ static bool leave_idle(struct dial *dial)
 static void fail(struct dial *dial)
 {
     if (retry_is_used_up(&dial->call.retry))
-        ready_check_forget_failure(&dial->call.retry.destination);
+        history_forget_failure(&dial->call.retry.destination);
     if (dial->keeps_connection) {
         enter(dial, CONNECTED, UNLIMITED);
         return;
@@ -219,7 +220,7 @@ static void rest(struct dial *dial, int64_t now_ns)
 
 static void await_retry(struct dial *dial, int64_t now_ns)
 {
-    ready_check_note_failure(&dial->call.retry.destination);
+    history_note_failure(&dial->call.retry.destination);
     enter(dial, WAITING, dial->call.retry.due_ns);
     rest(dial, now_ns);
 }
@@ -294,7 +295,7 @@ static void handshake_failed(struct dial *dial, int64_t now_ns)
         return;
     }
     if (dial->call.retry.exemption == REASON_NONE)
-        ready_check_forget_failure(&dial->call.retry.destination);
+        history_forget_failure(&dial->call.retry.destination);
     parking_end(&dial->parking, dial->fd);
     enter(dial, FAILED, UNLIMITED);
 }
@@ -394,12 +395,14 @@ static void follow_check(struct dial *dial, enum check_verdict verdict, int64_t 
     if (verdict != CHECK_RECONNECT) {
         check->has_probed = false;
         dial->call.attempt_was_not_ready = true;
+        struct policy *policy = &dial->call.retry.policy;
+        policy->max_delay_ns = larger(policy->max_delay_ns, policy->unready_max_delay_ns);
         if (call_end_attempt(&dial->call, ECONNREFUSED, NULL, now_ns) == VERDICT_RETRY) {
             await_retry(dial, now_ns);
             return;
         }
         if (retry_is_used_up(&dial->call.retry))
-            ready_check_forget_failure(&dial->call.retry.destination);
+            history_forget_failure(&dial->call.retry.destination);
     }
     if (verdict == CHECK_RECONNECT || was_probe) {
         start_clock(dial, now_ns);
@@ -464,9 +467,8 @@ static bool rest_is_over(struct dial *dial, int64_t now_ns)
         return now_ns >= dial->wake_ns;
     /* A handshake lifts the rate for all who wait, though its own call ends only with an answer. */
     struct call *call = &dial->call;
-    call->is_admitted |=
-        now_ns >= call->retry.due_ns &&
-        ready_check_saw_handshake(&call->retry.destination, call->waiting_since_ns);
+    call->is_admitted |= now_ns >= call->retry.due_ns &&
+                         history_saw_handshake(&call->retry.destination, call->waiting_since_ns);
     bool is_admitted = dial->call.is_open && call_admit(&dial->call, now_ns);
     dial->wake_ns = dial->call.retry.due_ns;
     return is_admitted || !dial->call.is_open;

@@ -1,6 +1,6 @@
 #include "shim/core/ready_check.h"
 
-#include "shim/core/faults.h"
+#include "shim/core/history.h"
 #include "shim/core/process.h"
 #include "shim/core/slow_path.h"
 #include "shim/os/clock.h"
@@ -9,10 +9,8 @@
 #include "shim/os/socket.h"
 
 #include <poll.h>
-#include <stdatomic.h>
 #include <string.h>
 
-#define LATELY_NS MINUTE
 /* An opening that is neither made nor answered in this time is no longer watched. */
 #define WATCH_NS (10 * SECOND)
 /* For the rest of an answer, a probe's end, or the opening of a program whose peer has closed. */
@@ -20,100 +18,17 @@
 /* For the answer to a probe that nobody asked for. */
 #define OWN_PROBE_NS SECOND
 
-enum {
-    REMEMBERED_FAILURES = 256
-};
-
-static struct failure {
-    _Atomic uint64_t key;
-    _Atomic int64_t stopwatch;
-    int64_t handshake_ns;
-} failures[REMEMBERED_FAILURES];
-static _Atomic bool has_failures;
-
-/* What an earlier connection has shown of a destination. A change of the rules forgets it. */
-enum protocol {
-    PROTOCOL_UNKNOWN,
-    PROTOCOL_NOT_REPLAYED,   /* so that watching it would only cost system calls */
-    PROTOCOL_POSTGRES_ON_TLS /* which logs a client that leaves after its "S" */
-};
-
-static struct acquaintance {
-    _Atomic uint64_t protocol; /* plus the destination's fingerprint */
-    int64_t probe_due_ns;      /* of a PostgreSQL on TLS, which may log each probe */
-} acquaintances[REMEMBERED_FAILURES];
-
-static uint64_t fingerprint_of(const struct destination *destination)
-{
-    uint64_t place = hash_mix(destination_key(destination), address_hash(&destination->address));
-    return hash_mix(place, faults_version);
-}
-
-static struct acquaintance *acquaintance_of(const struct destination *destination)
-{
-    return &acquaintances[fingerprint_of(destination) % REMEMBERED_FAILURES];
-}
-
-static void note_protocol(const struct destination *destination, enum protocol protocol)
-{
-    acquaintance_of(destination)->protocol = fingerprint_of(destination) + protocol;
-    acquaintance_of(destination)->probe_due_ns = 0;
-}
-
-static bool speaks(const struct destination *destination, enum protocol protocol)
-{
-    return acquaintance_of(destination)->protocol == fingerprint_of(destination) + protocol;
-}
-
-static struct failure *failure_of(const struct destination *destination)
-{
-    uint64_t key = destination_key(destination);
-    struct failure *failure = &failures[key % REMEMBERED_FAILURES];
-    return failure->key == key ? failure : NULL;
-}
-
-static bool has_lately_failed(const struct destination *destination)
-{
-    const struct failure *failure = has_failures ? failure_of(destination) : NULL;
-    return failure && stopwatch_start() - failure->stopwatch < LATELY_NS;
-}
-
 bool ready_check_is_wanted(const struct destination *destination)
 {
     return (slow_path_checks_readiness(destination) &&
-            !speaks(destination, PROTOCOL_NOT_REPLAYED)) ||
-           has_lately_failed(destination);
-}
-
-void ready_check_note_failure(const struct destination *destination)
-{
-    if (speaks(destination, PROTOCOL_NOT_REPLAYED))
-        note_protocol(destination, PROTOCOL_UNKNOWN);
-    uint64_t key = destination_key(destination);
-    struct failure *failure = &failures[key % REMEMBERED_FAILURES];
-    failure->stopwatch = stopwatch_start();
-    failure->handshake_ns = 0;
-    failure->key = key;
-    has_failures = true;
-}
-
-bool ready_check_saw_handshake(const struct destination *destination, int64_t since_ns)
-{
-    const struct failure *failure = failure_of(destination);
-    return failure && failure->handshake_ns > since_ns;
-}
-
-void ready_check_forget_failure(const struct destination *destination)
-{
-    struct failure *failure = failure_of(destination);
-    if (failure)
-        failure->stopwatch = stopwatch_start() - LATELY_NS;
+            !history_says_protocol(destination, PROTOCOL_NOT_REPLAYED)) ||
+           history_has_lately_failed(destination);
 }
 
 /* The server has answered well, or speaks a protocol that we cannot follow. */
 static enum check_verdict ready_for_all(const struct ready_check *check)
 {
-    ready_check_forget_failure(&check->retry->destination);
+    history_forget_failure(&check->retry->destination);
     return CHECK_READY;
 }
 
@@ -191,7 +106,7 @@ static void send_probe(struct ready_check *check, int fd, enum ready_mode mode)
 
 static bool has_seen_failure(const struct ready_check *check)
 {
-    return check->retry->attempts > 0 || has_lately_failed(&check->retry->destination);
+    return check->retry->attempts > 0 || history_has_lately_failed(&check->retry->destination);
 }
 
 static bool watches_opening(const struct ready_check *check)
@@ -207,9 +122,9 @@ static bool watches_opening(const struct ready_check *check)
 static bool is_probe_due(const struct ready_check *check, int64_t now_ns)
 {
     const struct destination *destination = &check->retry->destination;
-    return speaks(destination, PROTOCOL_POSTGRES_ON_TLS) &&
+    return history_says_protocol(destination, PROTOCOL_POSTGRES_ON_TLS) &&
            (mode_of(check) != READY_AUTO || has_seen_failure(check) ||
-            now_ns >= acquaintance_of(destination)->probe_due_ns);
+            !history_was_lately_probed(destination, now_ns));
 }
 
 bool ready_check_acts_on_handshake(const struct ready_check *check)
@@ -237,11 +152,10 @@ enum check_verdict ready_check_begin(struct ready_check *check, int fd, int64_t 
         return go_on(check, STEP_LASTING, check->retry->policy.ready.duration_ns, now_ns);
     if (!check->is_shown && !watches_opening(check))
         return CHECK_READY;
-    struct failure *failure = failure_of(&check->retry->destination);
-    if (failure && !check->is_shown)
-        failure->handshake_ns = now_ns;
-    if (!check->is_shown)
+    if (!check->is_shown) {
+        history_note_handshake(&check->retry->destination, now_ns);
         check->children = process.children;
+    }
     check->is_shown = true;
     return send_opening(check, fd, now_ns);
 }
@@ -260,7 +174,7 @@ static enum check_verdict follow_probe(struct ready_check *check, int fd, int64_
             return go_on(check, STEP_PROBING, limit_ns, now_ns);
         check->probe_passed = is_lenient ? verdict != READY_NOT_YET : verdict == READY_YES;
         if (is_lenient && check->probe_passed)
-            acquaintance_of(&check->retry->destination)->probe_due_ns = now_ns + LATELY_NS;
+            history_note_probe(&check->retry->destination, now_ns);
         socket_end_sending(fd);
         go_on(check, STEP_DRAINING, GRACE_NS, now_ns);
     }
@@ -316,8 +230,7 @@ static enum check_verdict judge_good_answer(struct ready_check *check, enum open
     /* PostgreSQL agrees to encrypt in every phase, and what it says next is out of our sight. */
     if (is_negotiation && (answer.start[0] == 'S' || answer.start[0] == 'G') &&
         !check->has_probed) {
-        if (!speaks(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS))
-            note_protocol(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS);
+        history_note_protocol(&check->retry->destination, PROTOCOL_POSTGRES_ON_TLS);
         check->needs_postgres_probe = is_probe_due(check, now_ns);
         return check->needs_postgres_probe ? CHECK_RECONNECT : CHECK_READY;
     }
@@ -336,7 +249,7 @@ static bool is_foreign(const struct ready_check *check, const char *first_byte)
     if (!is_first || opening_classify((struct span){first_byte, 1}) != OPENING_UNSAFE)
         return false;
     if (mode_of(check) == READY_AUTO)
-        note_protocol(&check->retry->destination, PROTOCOL_NOT_REPLAYED);
+        history_note_protocol(&check->retry->destination, PROTOCOL_NOT_REPLAYED);
     return true;
 }
 

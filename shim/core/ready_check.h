@@ -55,12 +55,6 @@ struct ready_check {
 
 /* Whether a connect that goes well still needs a dial, to be checked. Call it without the lock. */
 bool ready_check_is_wanted(const struct destination *destination);
-void ready_check_note_failure(const struct destination *destination);
-/* After a call has used up its retries: the program then meets this destination's failures itself.
- */
-void ready_check_forget_failure(const struct destination *destination);
-/* Whether another connect has had a handshake since then, and not been turned away. */
-bool ready_check_saw_handshake(const struct destination *destination, int64_t since_ns);
 
 /* Whether a handshake will need our attention, though the program may not be waiting for it. */
 bool ready_check_acts_on_handshake(const struct ready_check *check);

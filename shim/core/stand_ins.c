@@ -2,7 +2,7 @@
 
 #include "shim/core/habits.h"
 #include "shim/core/hand_overs.h"
-#include "shim/core/ready_check.h"
+#include "shim/core/history.h"
 #include "shim/core/recent_dials.h"
 #include "shim/core/serving.h"
 #include "shim/core/stand_in_sources.h"
@@ -85,7 +85,7 @@ static void note_probe(const struct listener_probe *probe, int64_t now_ns)
     probed.address = probe->address;
     probed.port = probe->port;
     if (probe->answer == PROBE_REFUSED)
-        ready_check_note_failure(&probed);
+        history_note_failure(&probed);
 }
 
 static void probe_those_due(const struct stand_in_set *found, int64_t now_ns)
