@@ -98,6 +98,8 @@ static void follow_config(void)
     }
 }
 
+_Atomic bool runtime_chores_have_begun;
+
 bool runtime_has_due_chores(void)
 {
     return stopwatch_start() >= chores_due;
@@ -117,6 +119,8 @@ static void do_chores_if_due(void)
 
 void runtime_do_due_chores(void)
 {
+    if (!runtime_chores_have_begun)
+        runtime_chores_have_begun = true;
     if (!runtime_has_due_chores() || !lock_enter())
         return;
     do_chores_if_due();

@@ -18,6 +18,10 @@ void runtime_report_doubts(void);
 /* With the lock. Follows RETRY_CONFIG, and changes whenever its rules do. 0 if there is no file. */
 unsigned runtime_rules_version(void);
 
+/* Until a network call has begun them, a wait or a read does none: the program may have no network.
+ */
+extern _Atomic bool runtime_chores_have_begun;
+
 bool runtime_has_due_chores(void);
 void runtime_do_due_chores(void);
 

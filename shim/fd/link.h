@@ -6,6 +6,7 @@
 #pragma once
 
 #include "shim/core/faults.h"
+#include "shim/core/runtime.h"
 #include "shim/core/slow_path.h"
 #include "shim/fd/descriptor.h"
 
@@ -35,8 +36,9 @@ static inline bool links_have_rules(void)
 /* Whether sends, receives and waits have to look: a rule is in force, or may come or have gone. */
 static inline bool links_may_exist(void)
 {
-    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) &
-           (TRANSFER_CALLS | SLOW_PATH_CHORES);
+    unsigned reasons = atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) &
+                       (TRANSFER_CALLS | SLOW_PATH_CHORES);
+    return reasons && (reasons != SLOW_PATH_CHORES || runtime_chores_have_begun);
 }
 
 /* As far as we know without asking the kernel. */

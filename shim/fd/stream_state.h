@@ -18,7 +18,7 @@ struct stream {
     struct mask {
         struct timer timer;
         int fd;
-        unsigned generation;
+        _Atomic unsigned generation;
         _Atomic uint32_t events;
         _Atomic int64_t until_ns;
     } mask;

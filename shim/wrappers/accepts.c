@@ -11,6 +11,7 @@ static inline int note_accepted(int fd)
         return fd;
     serving_note_accept();
     forget_descriptor(fd);
+    runtime_do_chores();
     /* An outage that is over must not reach back to this connection. */
     bool may_be_struck = links_may_exist();
     if (may_be_struck)

@@ -2,6 +2,7 @@
 #include "tests/support/probes.h"
 #include "tests/support/scenario.h"
 
+#include <glob.h>
 #include <stdio.h>
 
 #define FILE_NAME "rules.conf"
@@ -184,11 +185,19 @@ AFTERWARDS(threads_never_see_half_a_reload_of_the_largest_file)
               report_sum("connect", NULL, "calls"));
 }
 
+static size_t threads_and_descriptors(void)
+{
+    glob_t found;
+    EXPECT_EQ(glob("/proc/self/task/*/fd/*", 0, NULL, &found), 0);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
 SCENARIO(reloads_keep_no_memory_thread_or_descriptor, FOLLOWING)
 {
     const char *versions[] = {large_file(3), large_file(4)};
-    const char *listing = text("ls /proc/%d/task /proc/%d/fd", getpid(), getpid());
-    const char *before = must_run(listing);
+    size_t before = threads_and_descriptors();
     replace_file(versions[1]);
     EXPECT_EQ(attempts_to(LOOPBACK, PORT), 4);
     long pages = mapped_pages();
@@ -198,5 +207,5 @@ SCENARIO(reloads_keep_no_memory_thread_or_descriptor, FOLLOWING)
     }
     /* One set of these rules takes over 4 MiB. */
     EXPECT((mapped_pages() - pages) * getpagesize() < 4 << 20);
-    EXPECT_TEXT(must_run(listing), before);
+    EXPECT_EQ(threads_and_descriptors(), before);
 }
