@@ -3,6 +3,7 @@
 #include "tests/support/scenario.h"
 #include "tests/support/transfer.h"
 
+#include <netdb.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -20,7 +21,8 @@ struct filter {
 };
 
 enum {
-    LOAD_CALL_NUMBER = 0x20,
+    LOAD_WORD = 0x20, /* the call's number, at offset 0 */
+    FIRST_ARGUMENT = 16,
     JUMP_IF_EQUAL = 0x15,
     RETURN = 0x06,
     TRAP = 0x00030000,
@@ -51,20 +53,25 @@ static void exit_with_call_number(int number, siginfo_t *info, void *context)
     syscall(SYS_exit_group, info->si_syscall ? info->si_syscall : EXIT_FAILURE);
 }
 
-static void allow_only_own_calls(void)
+static void install(struct filter filter)
 {
     leave_out_if(UNDER_SANITIZER || running_under("qemu") || running_under("valgrind"),
                  "the checker or emulator makes system calls of its own");
-    struct instruction code[COUNT_OF(own_calls) + 3] = {{.code = LOAD_CALL_NUMBER}};
+    struct sigaction action = {.sa_sigaction = exit_with_call_number, .sa_flags = SA_SIGINFO};
+    MUST(sigaction(SIGSYS, &action, NULL));
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    MUST(prctl(PR_SET_SECCOMP, FILTER_MODE, &filter));
+}
+
+static void allow_only_own_calls(void)
+{
+    struct instruction code[COUNT_OF(own_calls) + 3] = {{.code = LOAD_WORD}};
     int count = COUNT_OF(own_calls);
     for (int i = 0; i < count; i++)
         code[1 + i] = (struct instruction){JUMP_IF_EQUAL, count - i, 0, own_calls[i]};
     code[count + 1] = (struct instruction){.code = RETURN, .operand = TRAP};
     code[count + 2] = (struct instruction){.code = RETURN, .operand = ALLOW};
-    struct sigaction action = {.sa_sigaction = exit_with_call_number, .sa_flags = SA_SIGINFO};
-    MUST(sigaction(SIGSYS, &action, NULL));
-    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    MUST(prctl(PR_SET_SECCOMP, FILTER_MODE, &(struct filter){COUNT_OF(code), code}));
+    install((struct filter){COUNT_OF(code), code});
 }
 
 /* Each wait and each send gets a socket on which it is the first thing after the connect. */
@@ -106,6 +113,25 @@ SCENARIO(rules_and_an_immediate_exit_add_no_system_call,
 {
     work_under_filter();
     _exit(0);
+}
+
+/* As systemd's RestrictAddressFamilies does, but fatally. */
+SCENARIO(retries_open_no_netlink_socket, "")
+{
+    write_file("/etc/hosts", LOOPBACK " db\n127.0.0.2 db\n");
+    listen_after_refusals(5, PORT);
+    struct addrinfo *found;
+    EXPECT_EQ(getaddrinfo("db", NULL, &(struct addrinfo){.ai_family = AF_INET}, &found), 0);
+    struct instruction code[] = {
+        {.code = LOAD_WORD},
+        {JUMP_IF_EQUAL, 0, 3, SYS_socket},
+        {.code = LOAD_WORD, .operand = FIRST_ARGUMENT},
+        {JUMP_IF_EQUAL, 0, 1, AF_NETLINK},
+        {.code = RETURN, .operand = TRAP},
+        {.code = RETURN, .operand = ALLOW},
+    };
+    install((struct filter){COUNT_OF(code), code});
+    MUST(dial(LOOPBACK, PORT));
 }
 
 SCENARIO(filter_catches_an_added_system_call, "RETRY_REPORT=", .status = SYS_getppid)

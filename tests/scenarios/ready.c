@@ -493,6 +493,15 @@ AFTERWARDS(server_that_is_never_ready_has_the_last_word)
     EXPECT_CONTAINS(scenario_stderr(), "the server is not ready");
 }
 
+SCENARIO(server_that_is_not_ready_is_asked_gently, NAMED "RETRY_DEADLINE=1s")
+{
+    struct stage *stage = start_stage(FOR_EVER);
+    struct client client = connected(BY_BLOCKING);
+    say(&client, STARTUP);
+    expect_to_hear(&client, exchanges[STARTUP].refusal);
+    EXPECT_BETWEEN(stage->heard[STARTUP], 2, 20);
+}
+
 static void expect_to_be_refused_once(struct stage *stage)
 {
     int accepts = stage->accepts;

@@ -195,6 +195,24 @@ SCENARIO(forked_relatives_share_what_they_learn, LONG)
     EXPECT(ms_since(start_ms) < PATIENCE_MS);
 }
 
+SCENARIO(state_file_hands_on_what_was_learnt, LONG "RETRY_STATE=state")
+{
+    leave_out_if(running_under("qemu"), "the host cannot run itself");
+    if (!getenv("HAS_LEARNT")) {
+        int listener = listen_on(SECOND, PORT);
+        learn_failover();
+        close(listener);
+        setenv("HAS_LEARNT", "1", 1);
+        execl(program_invocation_name, program_invocation_name, "run",
+              "state_file_hands_on_what_was_learnt", (char *)NULL);
+        FAIL("the exec failed");
+    }
+    listen_on(SECOND, PORT);
+    long long start_ms = now_ms();
+    EXPECT_ERRNO(dial(FIRST, PORT), ECONNREFUSED);
+    EXPECT(ms_since(start_ms) < PATIENCE_MS);
+}
+
 static bool waits_before_next_job(void)
 {
     bool has_waited = attempts_to(FIRST, PORT) > 2;
