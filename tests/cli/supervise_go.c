@@ -91,7 +91,7 @@ SANDBOXED_TEST(dead_address_does_not_delay_etcdctl)
     EXPECT_ROW("connect", "two:7001", "succeeded>0 failed>0 waited_ms=0");
 }
 
-SANDBOXED_TEST(late_name_is_awaited_by_rclone_and_etcdctl)
+SANDBOXED_TEST(late_and_failing_names_are_awaited_by_rclone_and_etcdctl)
 {
     const char *clients[] = {RCLONE "copyurl --stdout http://peer:7000/page",
                              ETCDCTL "--endpoints peer:7001 endpoint status"};
@@ -101,18 +101,18 @@ SANDBOXED_TEST(late_name_is_awaited_by_rclone_and_etcdctl)
     start_etcd();
     EXPECT_REFUSAL(clients[0], 1, "no such host");
     AWAIT(sh(ETCDCTL "--endpoints 127.0.0.3:7001 endpoint status").status == 0);
-    for (int i = 0; i < COUNT_OF(clients); i++) {
-        in_case(clients[i]);
-        write_file(LOOPBACK, "");
+    for (int i = 0; i < 2 * COUNT_OF(clients); i++) {
+        in_case(clients[i / 2]);
+        write_file(LOOPBACK, i % 2 ? "* SERVFAIL" : "");
         write_file("log", "");
         struct process run =
             start(text(SUPERVISED "--rules 'to=peer on=+EAI_NONAME' --log-level info --log log %s",
-                       clients[i]));
-        AWAIT(strstr(read_file("log"), "EAI_NONAME"));
+                       clients[i / 2]));
+        AWAIT(strstr(read_file("log"), i % 2 ? "EAI_AGAIN" : "EAI_NONAME"));
         write_file(LOOPBACK, "peer 127.0.0.3");
         EXPECT_EQ(finish_command(run).status, 0);
     }
-    EXPECT_ROW("getaddrinfo", "peer", "recovered=2 failed=0");
+    EXPECT_ROW("getaddrinfo", "peer", "recovered=4 failed=0");
 }
 
 SANDBOXED_TEST(waiting_dials_pin_no_threads)
