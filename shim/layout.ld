@@ -32,7 +32,7 @@ SECTIONS {
         *(.text.destination_init .text.destination_set_sockaddr .text.destination_key)
         *(.text.lookup_is_under_way .text.known_names_recall .text.names_recall .text.best_way*)
         *(.text.stand_ins_note_connect .text.hand_overs_follow .text.slow_path_checks_readiness)
-        *(.text.ready_check_is_wanted .text.has_lately_failed* .text.counts_row_for)
+        *(.text.ready_check_is_wanted .text.history_has_lately_failed .text.counts_row_for)
         *(.text.call_health_key .text.call_*_plain_success .text.statistics_count_plain_send)
         *(.text.shared_state_flush_now_and_then .text.*first_attempt_* .text.end_first_attempt*)
         *(.text.stream_before_connect .text.stream_forget .text.connection_forget_known)

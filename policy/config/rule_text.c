@@ -53,7 +53,8 @@ struct span rule_take_name(struct span *rest)
 static bool starts_with_error(struct span text)
 {
     struct error_edit edit;
-    return error_edit_parse(rule_take_name(&text), &edit);
+    struct span name = rule_take_name(&text);
+    return !span_take_prefix(&text, "=") && error_edit_parse(name, &edit);
 }
 
 static size_t bare_value_length(struct span text)
