@@ -27,7 +27,7 @@ CLI_OBJECTS = $(call objects,cli/*.c cli/*/*.c)
 IS_SILENT = $(findstring s,$(firstword -$(MAKEFLAGS)))
 step = $(if $(V),,@$(if $(IS_SILENT),,echo '  $(1) $(@:$(BUILD)/%=%)';)) mkdir -p $(@D);
 COMPILE = $(call step,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
-LINK = $(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+LINK = $(call step,LD) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.ld,$^)
 # A target that installs packages goes on in a second make, since the compiler may be among them.
 SECOND_MAKE = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc))
 
@@ -54,7 +54,7 @@ clean:
 
 # One build serves glibc since 2.17 and musl, so it may import only what both have.
 # Binding at load keeps the dynamic linker, and its stack use, out of signal handlers.
-$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS) \
+$(BUILD)/libretryshim.so: $(SHIM_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS) shim/layout.ld \
 	| $(if $(GLIBC),$(BUILD)/link/libc.so)
 	$(LINK) -shared -Wl,-soname,libretryshim.so -Wl,-z,now,-z,relro,-z,nodelete,--gc-sections \
 		-L$(BUILD)/link $(LAYOUT)
