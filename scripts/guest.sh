@@ -47,7 +47,9 @@ write_init() {
 #!/bin/sh
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
-mkdir /dev/shm; ln -s /proc/self/fd /dev/fd
+mkdir /dev/shm /dev/pts; mount -t devpts pts /dev/pts
+ln -s /proc/self/fd /dev/fd; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
+ulimit -n 200000
 uname -srm
 $1
 echo "guest status \$?"

@@ -242,6 +242,7 @@ SCENARIO(accepted_then_reset_is_not_retried, "RETRY_ON=any")
     treat_first(1, PORT, "drop");
     int fd = begin_connect(LOOPBACK, PORT);
     close_with_reset(accept_one(listener));
+    AWAIT(unseen_poll(fd, 0) & POLLERR);
     EXPECT_EQ(await_outcome(fd), ECONNRESET);
     EXPECT_EQ(poll_one(listener, POLLIN, 100), 0);
 }
