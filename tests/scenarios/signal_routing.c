@@ -46,7 +46,9 @@ SCENARIO(process_signals_stay_with_the_main_thread, ENDLESS " RETRY_RATE=unlimit
     leave_out_if(UNDER_TSAN, "it delivers signals itself");
     require_parking();
     handled = shared_memory(sizeof *handled);
-    MUST(sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_thread}, NULL));
+    /* A handler that is slow to return must not have the next one blocked. */
+    MUST(sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_thread, .sa_flags = SA_NODEFER},
+                   NULL));
     for (int i = 0; i < THREADS; i++)
         start_thread(retry_for_ever, i % 2 ? handled : NULL);
     await_sleeping_threads();
