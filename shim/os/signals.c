@@ -63,27 +63,40 @@ static signal_bits pending_among(signal_bits wanted)
     return bits_of(&pending) & wanted;
 }
 
-/* Narrows the signals to those that wait for the whole process, and that its main thread takes. */
-static void narrow_by_status(void *signals, struct span line)
+struct thread_status {
+    signal_bits own;    /* pending for the thread */
+    signal_bits shared; /* pending for the process */
+    signal_bits blocked;
+};
+
+static void take_status_line(void *context, struct span line)
 {
+    struct thread_status *status = context;
     uint64_t bits;
-    if (proc_file_take_field(&line, "ShdPnd:", 16, &bits))
-        *(signal_bits *)signals &= bits;
+    if (proc_file_take_field(&line, "SigPnd:", 16, &bits))
+        status->own = bits;
+    else if (proc_file_take_field(&line, "ShdPnd:", 16, &bits))
+        status->shared = bits;
     else if (proc_file_take_field(&line, "SigBlk:", 16, &bits))
-        *(signal_bits *)signals &= ~bits;
+        status->blocked |= bits;
     else if (span_take_prefix(&line, "State:\tZ"))
-        *(signal_bits *)signals = 0;
+        status->blocked = ~(signal_bits)0;
 }
 
-/* Which of the signals wait for this thread, once the main thread has had those meant for it. */
+/*
+ * Which of the signals wait for this thread, once the main thread has had those meant for it.
+ * sigpending cannot say: by the time it is asked again, it may show the main thread's next one.
+ */
 static signal_bits own_pending_among(signal_bits wanted)
 {
     signal_bits pending = wanted ? pending_among(wanted) : 0;
     for (int step = 0; pending && step < MAX_YIELD_STEPS && !is_main_thread(); step++) {
-        signal_bits mains = pending;
-        bool is_known = proc_file_each_line("/proc/self/status", narrow_by_status, &mains);
-        if (is_known && !mains)
-            return pending_among(wanted);
+        struct thread_status mains = {0};
+        struct thread_status ours = {0};
+        bool is_known = proc_file_each_line("/proc/thread-self/status", take_status_line, &ours) &&
+                        proc_file_each_line("/proc/self/status", take_status_line, &mains);
+        if (is_known && !(mains.shared & ~mains.blocked & wanted))
+            return (ours.own | mains.shared) & wanted;
         kernel_sleep(YIELD_STEP_NS);
         pending = pending_among(wanted);
         if (!is_known)

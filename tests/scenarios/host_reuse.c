@@ -114,10 +114,10 @@ static void *receive_in_vain(void *fd)
 
 SCENARIO(reader_of_a_closed_socket_leaves_the_heir_its_bytes, "RETRY_DEADLINE=1h")
 {
-    int fd = begin_connect(LOOPBACK, OTHER_PORT);
-    set_blocking(fd, true);
     start_server((struct server_plan){0});
     int heir = MUST(dial(LOOPBACK, PORT));
+    int fd = begin_connect(LOOPBACK, OTHER_PORT);
+    set_blocking(fd, true);
     pthread_t reader = start_thread(receive_in_vain, &fd);
     sleep_ms(100);
     await_sleeping_threads();
