@@ -27,7 +27,9 @@ static void *retry_for_ever(void *blocks)
         dial(LOOPBACK, PORT);
     else
         poll_one(begin_connect(LOOPBACK, PORT), POLLOUT, -1);
-    FAIL("the connect ended");
+    /* The process's exit ends the connects too. */
+    EXPECT(*handled >= SIGNALS);
+    return NULL;
 }
 
 /* One at a time, since the kernel itself looks elsewhere while the main thread has one pending. */
