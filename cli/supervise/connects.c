@@ -258,14 +258,24 @@ static void run(struct task *task, int64_t now_ns)
     }
 }
 
+static void answer_at_once(const struct request *request, int fd, int answer)
+{
+    close(fd);
+    request_answer(request, answer);
+}
+
+static bool caller_is_still_held(const struct connect *connect)
+{
+    return connect->state == HELD && request_is_waiting(&connect->request);
+}
+
 /* The kernel restarts a call after a handler with SA_RESTART, as all of Go's are. */
 static void continue_call(struct connect *connect, const struct request *request, int fd)
 {
     int64_t now_ns = clock_now_ns();
-    if (connect->state == HELD && request_is_waiting(&connect->request)) {
+    if (caller_is_still_held(connect)) {
         /* Another thread is connecting the same socket, and the kernel knows what to tell it. */
-        close(fd);
-        request_answer(request, ANSWER_BY_KERNEL);
+        answer_at_once(request, fd, ANSWER_BY_KERNEL);
         return;
     }
     connect->request = *request;
@@ -372,19 +382,13 @@ static struct connect *find(int fd)
     return dials_exist() ? *place_of(socket_identity(fd)) : NULL;
 }
 
-static void answer_at_once(const struct request *request, int fd, int answer)
-{
-    close(fd);
-    request_answer(request, answer);
-}
-
 void connects_serve(const struct request *request, struct destination *destination, int fd)
 {
     struct connect *earlier = find(fd);
     if (earlier) {
         lock_enter();
         bool is_same = memcmp(&earlier->request.address, &request->address, request->length) == 0;
-        bool is_busy = earlier->state == HELD && request_is_waiting(&earlier->request);
+        bool is_busy = caller_is_still_held(earlier);
         if (is_same || is_busy)
             continue_call(earlier, request, fd);
         else {
@@ -437,7 +441,7 @@ void connects_serve_error_reader(const struct request *request, int fd)
         bool is_for_go = connect->state == RELEASED;
         if (is_for_go)
             tell_go(connect, request, fd);
-        else if (connect->state != HELD || !request_is_waiting(&connect->request))
+        else if (!caller_is_still_held(connect))
             abandon_interrupted(connect, clock_now_ns());
         lock_leave();
         if (is_for_go)
@@ -456,8 +460,7 @@ void connects_drop_departed(int64_t now_ns)
     for (size_t bucket = 0; bucket < BUCKETS; bucket++)
         for (struct connect *connect = buckets[bucket], *next; connect; connect = next) {
             next = connect->next;
-            bool is_awaited = connect->state == HELD ? request_is_waiting(&connect->request)
-                                                     : connect->state == RELEASED;
+            bool is_awaited = connect->state == RELEASED || caller_is_still_held(connect);
             int fd = is_awaited ? caller_borrow_again(&connect->socket) : -1;
             if (fd >= 0)
                 close(fd);

@@ -24,6 +24,12 @@ static struct descriptor *enter(int fd, struct visit visit)
     return connection;
 }
 
+static struct descriptor *enter_if_dialling(int fd)
+{
+    bool is_dialling = descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING;
+    return is_dialling ? enter(fd, (struct visit){0}) : NULL;
+}
+
 /* Passes on the result of a real call that was made under the lock. */
 static int leave(struct descriptor *connection, int result, int error)
 {
@@ -85,8 +91,7 @@ void connection_hand_over(int fd)
         errno = saved_errno;
         return;
     }
-    bool is_dialling = descriptor_watch(descriptor) == WATCH_DIALLING;
-    struct descriptor *connection = is_dialling ? enter(fd, (struct visit){0}) : NULL;
+    struct descriptor *connection = enter_if_dialling(fd);
     if (connection)
         dial_finish(connection->dial, REASON_SHARED_SOCKET, clock_now_ns());
     socket_mark_shared(fd);
@@ -181,12 +186,6 @@ static int read_error(getsockopt_function *real, int fd, void *value, socklen_t 
     lock_leave();
     memcpy(value, &error, *length);
     return 0;
-}
-
-static struct descriptor *enter_if_dialling(int fd)
-{
-    bool is_dialling = descriptor_watch(descriptor_find(fd)) == WATCH_DIALLING;
-    return is_dialling ? enter(fd, (struct visit){0}) : NULL;
 }
 
 int connection_getsockopt(getsockopt_function *real, int fd, int level, int name, void *value,

@@ -199,11 +199,6 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
     }
 }
 
-void signals_raise(int signal_number)
-{
-    syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), signal_number);
-}
-
 void signals_note_pending(sigset_t *pending)
 {
     sigemptyset(pending);

@@ -39,9 +39,6 @@ static inline bool signals_sleep_until(int64_t end_ns, const sigset_t *program_m
     return signals_await((struct pollfd){.fd = -1}, end_ns, program_mask, restart);
 }
 
-/* Sends this thread a signal, as the kernel does for a write to a dead stream. */
-void signals_raise(int signal_number);
-
 /* With signals held: which are waiting. Pass it to signals_discard_new after a write has failed. */
 void signals_note_pending(sigset_t *pending);
 /* Takes back a SIGPIPE or SIGXFSZ that our own write raised. Keeps errno. */
