@@ -342,7 +342,7 @@ static int start(const struct request *request, struct destination *destination,
         is_nonblocking && !is_unix(request) && caller_is_in_go(caller, request->instruction);
     if (!is_unix(request)) {
         resolver_name_destination(destination);
-        lookups_note_next_call(caller->pid, clock_now_ns());
+        lookups_note_next_call(caller->pid);
         /* A goroutine may change threads between two dials. */
         stand_ins_note_connect(destination, (uintptr_t)(is_go ? caller->pid : request->thread),
                                stopwatch_start());

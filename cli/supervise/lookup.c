@@ -7,6 +7,7 @@
 #include "shim/core/moves.h"
 #include "shim/core/process.h"
 #include "shim/core/slow_path.h"
+#include "shim/os/clock.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -316,13 +317,16 @@ static bool has_failed_unretried(const struct lookup *lookup)
            (has_heard_all || !dns_is_definite(error_so_far(lookup)));
 }
 
-void lookups_note_next_call(pid_t pid, int64_t now_ns)
+void lookups_note_next_call(pid_t pid)
 {
     if (!last_passed_over || last_passed_over->call.pid != pid ||
         !has_failed_unretried(last_passed_over))
         return;
-    conclude(last_passed_over, now_ns);
+    bool has_entered = lock_enter();
+    conclude(last_passed_over, clock_now_ns());
     last_passed_over = NULL;
+    if (has_entered)
+        lock_leave();
 }
 
 static void forget(struct lookup *lookup)
@@ -452,7 +456,7 @@ void lookup_join(struct lookup_member *member, const struct caller *caller,
     if (!lookup) {
         char name[NAME_SIZE];
         resolver_guess_name(question->name, name);
-        lookups_note_next_call(caller->pid, now_ns);
+        lookups_note_next_call(caller->pid);
         lookup = begin(caller, name, manner, now_ns);
     }
     member->lookup = lookup;

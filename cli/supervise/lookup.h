@@ -58,8 +58,11 @@ const struct dns_message *lookup_good_reply(const struct lookup *lookup,
 /* For `resolve`: asks once for the name of a connect's destination, and tells shim/core/moves.h. */
 void lookup_again(const struct destination *destination, int64_t now_ns);
 
-/* The process has gone on to a connect or another name, so a failed lookup of its own is over. */
-void lookups_note_next_call(pid_t pid, int64_t now_ns);
+/*
+ * The process has gone on to a connect or another name, so a failed lookup of its own is over.
+ * Takes the lock if there is one.
+ */
+void lookups_note_next_call(pid_t pid);
 
 /* Counts the lookups of processes that have ended. */
 void lookups_drop_departed(int64_t now_ns);
