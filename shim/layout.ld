@@ -21,24 +21,16 @@ SECTIONS {
         */core/runtime.o(.text*) */core/settings.o(.text*) */core/process.o(.text*)
         */core/output.o(.text*) */core/summary.o(.text*) */os/kernel.o(.text*)
         */config/environment.o(.text*) */base/text.o(.text*)
-        *(.text.dials_exist .text.log_has_unsummed_warnings .text.shared_state_is_on)
+        *(.text.log_has_unsummed_warnings .text.shared_state_is_on)
         *(.text.give_hint .text.hint_give)
     }
     .text.healthy : {
-        */wrappers/sockets.o(.text*) */wrappers/descriptors.o(.text*) */wrappers/accepts.o(.text*)
-        */wrappers/epolls.o(.text*) */wrappers/sends.o(.text*) */wrappers/receives.o(.text*)
-        */fd/connect.o(.text*) */fd/descriptor.o(.text*) */core/recent_dials.o(.text*)
-        *(.text.address_hash .text.address_from_sockaddr .text.endpoint_key .text.host_hash)
-        *(.text.destination_init .text.destination_set_sockaddr .text.destination_key)
-        *(.text.lookup_is_under_way .text.known_names_recall .text.names_recall .text.best_way*)
-        *(.text.stand_ins_note_connect .text.hand_overs_follow .text.slow_path_checks_readiness)
-        *(.text.ready_check_is_wanted .text.history_has_lately_failed .text.counts_row_for)
-        *(.text.call_health_key .text.call_*_plain_success .text.statistics_count_plain_send)
-        *(.text.shared_state_flush_now_and_then .text.*first_attempt_* .text.end_first_attempt*)
-        *(.text.stream_before_connect .text.stream_forget .text.connection_forget_known)
-        *(.text.epoll_note_registration .text.epoll_find_registration .text.epoll_waiters_of)
-        *(.text.epoll_index_add .text.epoll_index_find .text.epoll_set_name .text.epoll_finish)
-        *(.text.sift_epoll .text.wait_finish .text.connection_hides_event)
+        *(.text.socket .text.connect .text.connect_with_retries .text.getsockopt .text.setsockopt)
+        *(.text.accept .text.accept4 .text.close .text.read .text.readv .text.recv .text.recvfrom)
+        *(.text.write .text.write_to_socket .text.writev .text.send .text.sendto)
+        *(.text.epoll_ctl .text.epoll_wait .text.epoll_pwait .text.epoll_finish)
+        *(.text.epoll_index_add .text.epoll_index_find .text.epoll_waiters_of)
+        *(.text.poll .text.poll_watched .text.poll_finish)
     }
 } INSERT BEFORE .text;
 
@@ -51,6 +43,6 @@ SECTIONS {
         *(.bss.dial_count .bss.black_holes .bss.hint_state .bss.is_finished)
         *(.bss.has_unprinted_events .bss.slow_path_reasons .bss.links_in_use .bss.fork_memory)
         *(.bss.descriptors_* .bss.descriptor_disturbances .bss.serving_generation .bss.next_flush)
-        *(.bss.hand_overs_next_row .bss.watch_until .bss.has_failures)
+        *(.bss.hand_overs_next_row .bss.watch_until .bss.has_failures .bss.knowledge_version)
     }
 } INSERT BEFORE .bss;

@@ -355,8 +355,7 @@ static int start(const struct request *request, struct destination *destination,
                      ? socket_start_connect(fd, NULL, &request->address.inet.any, request->length)
                      : ANSWER_BY_KERNEL;
     if (result == EINPROGRESS && socket_state(fd) == SOCKET_CONNECTED) {
-        call_note_plain_success(counts_row_for(&statistics, destination),
-                                call_health_key(destination));
+        call_note_plain_success(call_tally_for(destination));
         return answer_for_success(request, is_nonblocking, is_go);
     }
     if (!is_unix(request) && !socket_is_plain_tcp(fd))

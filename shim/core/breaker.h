@@ -4,6 +4,7 @@
 #include "policy/breaker.h"
 #include "policy/counts.h"
 #include "shim/core/fork_memory.h"
+#include "shim/os/fast_path.h"
 
 /* What the breaker needs to know of a call. */
 struct breaker_call {
@@ -18,10 +19,11 @@ struct breaker_area {
 };
 
 /* Until a call of that kind has failed, here or in a relative, no success has a pause to end. */
-static inline bool breaker_has_seen_failure(enum call_kind kind)
+ALWAYS_INLINE bool breaker_has_seen_failure(enum call_kind kind)
 {
     struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
-    return area && atomic_load_explicit(&area->kind_has_failed[kind], memory_order_relaxed);
+    static _Atomic bool never;
+    return atomic_load_explicit(area ? &area->kind_has_failed[kind] : &never, memory_order_relaxed);
 }
 
 /* A failure that may be retried. Returns whether the call must go without its retries. */
@@ -37,8 +39,8 @@ void breaker_note_success(uint64_t key);
 /* The same for a first attempt that succeeded; the state file hears of it with the row's counts. */
 static inline void breaker_note_plain_success(struct count_row *row, uint64_t key)
 {
-    atomic_store_explicit(&row->healthy_key, key, memory_order_relaxed);
-    if (breaker_has_seen_failure(row->kind))
+    POKE(row->healthy_key, key);
+    if (unlikely(breaker_has_seen_failure(row->kind)))
         breaker_note_success(key);
 }
 

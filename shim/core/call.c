@@ -1,10 +1,7 @@
 #include "shim/core/call.h"
 
-#include "shim/core/breaker.h"
 #include "shim/core/call_log.h"
 #include "shim/core/faults.h"
-#include "shim/core/hand_overs.h"
-#include "shim/core/hint.h"
 #include "shim/core/hooks.h"
 #include "shim/core/own_timeouts.h"
 #include "shim/core/process.h"
@@ -355,8 +352,7 @@ void call_abandon(struct call *call, int64_t now_ns)
             &(struct hook_attempt){now_ns, call->attempt_is_injected, NULL});
 }
 
-/* A call that waited, and was handed over to a stand-in, recovers when that answers. */
-__attribute__((noinline)) static bool count_as_recovery(struct count_row *row)
+bool call_count_as_recovery(struct count_row *row)
 {
     bool has_entered = lock_enter();
     bool is_recovery = lock_is_mine && hand_overs_end_walk(row, clock_now_ns());
@@ -371,17 +367,13 @@ __attribute__((noinline)) static bool count_as_recovery(struct count_row *row)
     return is_recovery;
 }
 
-void call_note_plain_success(struct count_row *row, uint64_t health_key)
+struct tally call_tally_for(const struct destination *destination)
 {
-    if (row != atomic_load_explicit(&hand_overs_next_row, memory_order_relaxed) ||
-        !count_as_recovery(row))
-        counts_add_plain_successes(row, 1);
-    breaker_note_plain_success(row, health_key);
-    hint_forget();
+    return (struct tally){counts_row_for(&statistics, destination), call_health_key(destination)};
 }
 
 void call_count_plain_success(const struct destination *destination, int64_t stopwatch)
 {
-    call_note_plain_success(counts_row_for(&statistics, destination), call_health_key(destination));
+    call_note_plain_success(call_tally_for(destination));
     shared_state_flush_now_and_then(stopwatch);
 }

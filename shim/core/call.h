@@ -10,7 +10,10 @@
 #pragma once
 
 #include "policy/names.h"
+#include "shim/core/breaker.h"
 #include "shim/core/call_record.h"
+#include "shim/core/hand_overs.h"
+#include "shim/core/hint.h"
 
 struct call_traits {
     bool is_udp;
@@ -61,7 +64,25 @@ void call_void(struct call *call, int64_t now_ns);
 /* The program stopped waiting. Does nothing if the call has ended. */
 void call_abandon(struct call *call, int64_t now_ns);
 
-/* A first attempt that succeeded needs no call, and no lock. This counts it, and ends any pause. */
-void call_note_plain_success(struct count_row *row, uint64_t health_key);
+/* A first attempt that succeeded needs no call, and no lock. This is what it is counted under. */
+struct tally {
+    struct count_row *row;
+    uint64_t health_key;
+};
+
+struct tally call_tally_for(const struct destination *destination);
+
+/* Counts it as a recovery instead, if it ends a walk that has waited. */
+bool call_count_as_recovery(struct count_row *row);
+
+/* Counts it, and ends any pause. */
+ALWAYS_INLINE void call_note_plain_success(struct tally tally)
+{
+    if (likely(tally.row != PEEK(hand_overs_next_row)) || !call_count_as_recovery(tally.row))
+        counts_add_plain_successes(tally.row, 1);
+    breaker_note_plain_success(tally.row, tally.health_key);
+    hint_forget();
+}
+
 /* The same for one that has just ended, which may also bring the state file up to date. */
 void call_count_plain_success(const struct destination *destination, int64_t stopwatch);

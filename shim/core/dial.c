@@ -65,7 +65,7 @@ struct dial {
 };
 
 static struct dial *free_dials;
-static _Atomic unsigned dial_count;
+_Atomic unsigned dial_count;
 
 /* Memory cannot come from the host's allocator. It is reused, and never given back. */
 struct dial *dial_new(const struct dial_request *request)
@@ -105,11 +105,6 @@ void dial_free(struct dial *dial)
     dial->next_free = free_dials;
     free_dials = dial;
     dial_count--;
-}
-
-bool dials_exist(void)
-{
-    return dial_count > 0;
 }
 
 /* Another thread may have been in the middle of a change, so the parent's slabs are left alone. */

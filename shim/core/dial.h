@@ -130,6 +130,12 @@ void dial_abandon(struct dial *dial, int64_t now_ns);
 /* Does nothing to the socket or the call. */
 void dial_free(struct dial *dial);
 
+extern _Atomic unsigned dial_count;
+
 /* Needs no lock. */
-bool dials_exist(void);
+static inline bool dials_exist(void)
+{
+    return dial_count > 0;
+}
+
 void dials_reset_after_fork(void);

@@ -128,9 +128,14 @@ __attribute__((noinline)) static void follow(const struct destination *destinati
         lock_leave();
 }
 
+bool hand_overs_are_watched(int64_t stopwatch)
+{
+    return stopwatch < atomic_load_explicit(&watch_until, memory_order_relaxed);
+}
+
 void hand_overs_follow(const struct destination *destination, uintptr_t thread, int64_t stopwatch)
 {
-    if (stopwatch >= atomic_load_explicit(&watch_until, memory_order_relaxed))
+    if (!hand_overs_are_watched(stopwatch))
         return;
     for (size_t i = 0; i < HAND_OVERS; i++)
         if (atomic_load_explicit(&threads_yet_to_move[i], memory_order_relaxed) == thread) {

@@ -9,7 +9,11 @@
 /* A call has ended without success. */
 void hand_overs_note(const struct call *call, bool may_teach, int64_t now_ns);
 
-/* For every TCP connect. It takes the lock only if this thread has just been handed an error. */
+/* Whether some thread may be acting on an error. Needs no lock. */
+bool hand_overs_are_watched(int64_t stopwatch);
+
+/* For every TCP connect while one may be. It takes the lock only if this thread has just been
+ * handed an error. */
 void hand_overs_follow(const struct destination *destination, uintptr_t thread, int64_t stopwatch);
 
 /* Gives a call that has just been opened the walk that it carries on, if any. */

@@ -6,8 +6,7 @@
 #pragma once
 
 #include "policy/retry.h"
-
-#include <stdatomic.h>
+#include "shim/os/fast_path.h"
 
 enum hint_state {
     HINT_NONE,
@@ -23,7 +22,7 @@ void hint_note_failure(const struct destination *destination, int error);
 /* Any other call has ended, so the program got past that failure. */
 static inline void hint_forget(void)
 {
-    if (atomic_load_explicit(&hint_state, memory_order_relaxed) == HINT_HELD)
+    if (unlikely(PEEK(hint_state) == HINT_HELD))
         hint_state = HINT_NONE;
 }
 

@@ -1,11 +1,14 @@
 #include "shim/core/known_names.h"
 
+#include "shim/core/process.h"
+
 _Thread_local uint64_t known_names_hint;
 static struct names names;
 
 void known_names_remember(const char *name, const struct answer *answer)
 {
     known_names_hint = names_remember(&names, name, answer);
+    knowledge_version++;
 }
 
 void known_names_recall(struct destination *destination, uint64_t hint)

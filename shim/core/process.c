@@ -18,6 +18,7 @@ enum {
 
 struct process process;
 _Thread_local bool process_may_be_vfork_child;
+_Thread_local int *thread_errno_place;
 static struct program program;
 static uint64_t lineage; /* tells a forked child from its parent and its siblings */
 static struct random jitter;
@@ -103,6 +104,7 @@ struct thread_state {
 
 _Thread_local bool lock_is_mine;
 _Thread_local void (*lock_epilogue)(void);
+_Atomic uint32_t knowledge_version;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct thread_state holder;
 
@@ -124,6 +126,7 @@ void lock_leave(void)
     if (!lock_is_mine)
         return;
     struct thread_state state = holder;
+    knowledge_version++;
     pthread_mutex_unlock(&mutex);
     lock_is_mine = false;
     void (*epilogue)(void) = lock_epilogue;

@@ -3,8 +3,9 @@
 
 #include "policy/base/hash.h"
 #include "policy/config/rule.h"
+#include "shim/os/fast_path.h"
 
-#include <stdatomic.h>
+#include <errno.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -24,7 +25,16 @@ bool process_ask_if_vfork_child(void);
 /* Needs no lock, and makes a system call only after a vfork. */
 static inline bool process_is_vfork_child(void)
 {
-    return process_may_be_vfork_child && process_ask_if_vfork_child();
+    return unlikely(process_may_be_vfork_child) && process_ask_if_vfork_child();
+}
+
+/* errno, without the call into libc that each mention of it is. Needs no lock. */
+extern _Thread_local int *thread_errno_place;
+ALWAYS_INLINE int *thread_errno(void)
+{
+    if (unlikely(!thread_errno_place))
+        thread_errno_place = &errno;
+    return thread_errno_place;
 }
 
 /* These three need no lock. */
@@ -67,3 +77,6 @@ bool lock_enter(void);
 void lock_leave(void);
 
 void lock_reset_after_fork(void);
+
+/* Changes after the runtime may have learnt something: as the lock is left, and at each lookup. */
+extern _Atomic uint32_t knowledge_version;

@@ -1,10 +1,8 @@
 #include "shim/core/recent_dials.h"
 
-#include <stdatomic.h>
-#include <string.h>
+#include "shim/os/fast_path.h"
 
-#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
-#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+#include <string.h>
 
 static struct entry {
     _Atomic uint64_t endpoint;

@@ -28,7 +28,7 @@ void runtime_do_due_chores(void);
 /* At the start of every network call: prints waiting complaints, and follows RETRY_CONFIG. */
 static inline void runtime_do_chores(void)
 {
-    if (atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & SLOW_PATH_CHORES)
+    if (unlikely(PEEK(slow_path_reasons) & SLOW_PATH_CHORES))
         runtime_do_due_chores();
 }
 

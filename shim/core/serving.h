@@ -28,7 +28,7 @@ static inline bool serving_in_event_loop(void)
 static inline void serving_note_accept(void)
 {
     serving_progress.accepts++;
-    if (!serving_has_begun())
+    if (unlikely(!serving_has_begun()))
         serving_generation = process.generation + 1;
 }
 

@@ -5,8 +5,7 @@
 #pragma once
 
 #include "policy/base/destination.h"
-
-#include <stdatomic.h>
+#include "shim/os/fast_path.h"
 
 enum {
     /* The low bits are those of call_kind_bit: slow_path_applies may be true for it. */
@@ -19,12 +18,12 @@ extern _Atomic unsigned slow_path_reasons;
 
 static inline bool slow_path_may_apply(enum call_kind kind)
 {
-    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & call_kind_bit(kind);
+    return PEEK(slow_path_reasons) & call_kind_bit(kind);
 }
 
 static inline bool slow_path_sees_successes(void)
 {
-    return atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) & SLOW_PATH_OBSERVED;
+    return PEEK(slow_path_reasons) & SLOW_PATH_OBSERVED;
 }
 
 /*

@@ -6,7 +6,7 @@
 
 #include "shim/core/call_record.h"
 
-/* For every TCP connect, before it is counted. A healthy one takes no lock or system call. */
+/* For a TCP connect, before it is counted. A healthy one takes no lock or system call. */
 void stand_ins_note_connect(const struct destination *destination, uintptr_t thread,
                             int64_t stopwatch);
 

@@ -13,13 +13,11 @@ struct count_table statistics;
 
 static struct send_counter send_counters[SEND_COUNTERS];
 static _Atomic unsigned sending_threads;
-static _Thread_local struct send_counter *my_send_counter;
+_Thread_local _Atomic uint64_t *statistics_my_sends;
 
-void statistics_count_plain_send(void)
+void statistics_choose_send_counter(void)
 {
-    if (!my_send_counter)
-        my_send_counter = &send_counters[sending_threads++ % SEND_COUNTERS];
-    atomic_fetch_add_explicit(&my_send_counter->sends, 1, memory_order_relaxed);
+    statistics_my_sends = &send_counters[sending_threads++ % SEND_COUNTERS].sends;
 }
 
 static uint64_t take_sends(void)

@@ -5,8 +5,16 @@
 
 extern struct count_table statistics;
 
+extern _Thread_local _Atomic uint64_t *statistics_my_sends;
+void statistics_choose_send_counter(void) __attribute__((cold));
+
 /* Counts a send without a lock, and without a cache line that other threads write. */
-void statistics_count_plain_send(void);
+static inline void statistics_count_plain_send(void)
+{
+    if (!statistics_my_sends)
+        statistics_choose_send_counter();
+    atomic_fetch_add_explicit(statistics_my_sends, 1, memory_order_relaxed);
+}
 
 /* The one row for the sends that no fault strikes, whatever their peer. */
 struct count_row *statistics_send_row(void);

@@ -7,10 +7,11 @@
 #include "shim/core/runtime.h"
 #include "shim/core/shared_state.h"
 #include "shim/core/stand_ins.h"
-#include "shim/core/statistics.h"
 #include "shim/fd/connection.h"
 #include "shim/fd/connection_calls.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/first_attempt.h"
+#include "shim/fd/link.h"
 #include "shim/fd/outcome.h"
 #include "shim/fd/real.h"
 #include "shim/os/clock.h"
@@ -29,11 +30,29 @@ struct connecting {
     union inet_sockaddr peer;
     struct connect_request request;
     struct destination destination;
+    struct repeat_key repeat_key;
 };
 
 static int connect_once(const struct connecting *connecting)
 {
     return REAL(connect)(connecting->fd, connecting->address, connecting->length) == 0 ? 0 : errno;
+}
+
+/* The kernel must have read the address. False unless it is a whole IPv4 or IPv6 one. */
+ALWAYS_INLINE bool read_peer(struct connecting *connecting)
+{
+    union inet_sockaddr *peer = &connecting->peer;
+    const void *address = connecting->address;
+    *peer = (union inet_sockaddr){.in6 = {0}};
+    if (unlikely(connecting->length < sizeof peer->in4))
+        return false;
+    memcpy(peer, address, sizeof peer->in4);
+    if (likely(peer->any.sa_family == AF_INET))
+        return true;
+    bool is_ipv6 = peer->any.sa_family == AF_INET6;
+    memset(peer, 0, sizeof *peer);
+    memcpy(peer, address, is_ipv6 ? (size_t)smaller(connecting->length, sizeof *peer) : 0);
+    return is_ipv6;
 }
 
 static bool read_destination(struct connecting *connecting)
@@ -42,9 +61,6 @@ static bool read_destination(struct connecting *connecting)
     destination_init(destination, CALL_CONNECT);
     if (!destination_set_sockaddr(destination, connecting->address, connecting->length))
         return false;
-    if (destination->has_address)
-        memcpy(&connecting->peer, (const void *)connecting->address,
-               (size_t)smaller(connecting->length, sizeof connecting->peer));
     known_names_recall(destination, connecting->request.name_hint);
     return true;
 }
@@ -111,10 +127,10 @@ __attribute__((noinline)) static int dial(const struct connecting *connecting, c
     return result;
 }
 
-static void keep_peer(const struct connecting *connecting, enum watch watch)
+ALWAYS_INLINE void keep_peer(const struct connecting *connecting, enum watch watch)
 {
     struct descriptor *descriptor = descriptor_claim(connecting->fd);
-    if (!descriptor || descriptor_is_watched(descriptor))
+    if (unlikely(!descriptor) || descriptor_is_watched(descriptor))
         return;
     descriptor->peer = connecting->peer;
     descriptor_set_idle_watch(descriptor, watch);
@@ -140,6 +156,12 @@ static bool is_followed(const struct destination *destination)
     return slow_path_sees_successes() || ready_check_is_wanted(destination);
 }
 
+static void allow_repeats(const struct connecting *connecting)
+{
+    if (!hand_overs_are_watched(connecting->request.stopwatch))
+        repeat_remember(connecting->repeat_key, call_tally_for(&connecting->destination));
+}
+
 static int note_connected(const struct connecting *connecting)
 {
     struct descriptor *descriptor = descriptor_claim(connecting->fd);
@@ -148,7 +170,11 @@ static int note_connected(const struct connecting *connecting)
     if (descriptor_watch(descriptor) != WATCH_CONNECTED_LATE && destination->has_address &&
         is_stream(connecting->fd, descriptor)) {
         note_connect(connecting);
-        int result = is_followed(destination) ? dial(connecting, &(int){0}) : NOT_DIALLING;
+        int result = NOT_DIALLING;
+        if (is_followed(destination))
+            result = dial(connecting, &(int){0});
+        else
+            allow_repeats(connecting);
         if (result != NOT_DIALLING)
             return result;
         call_count_plain_success(destination, connecting->request.stopwatch);
@@ -166,7 +192,7 @@ static void note_under_way(const struct connecting *connecting)
 {
     int fd = connecting->fd;
     const struct destination *destination = &connecting->destination;
-    bool is_trusted = first_attempt_is_trusted(destination);
+    bool is_trusted = destination_is_trusted(destination);
     enum socket_state state = is_trusted ? SOCKET_CONNECTING : socket_state(fd);
     if (state == SOCKET_NOT_TCP)
         return;
@@ -176,21 +202,27 @@ static void note_under_way(const struct connecting *connecting)
         return;
     }
     if (state == SOCKET_CONNECTING) {
-        first_attempt_begin(fd, &connecting->peer, &connecting->request, destination,
-                            is_trusted ? 0 : socket_identity(fd));
+        first_attempt_begin(fd, descriptor_claim(fd), &connecting->peer, &connecting->request,
+                            call_tally_for(destination), is_trusted ? 0 : socket_identity(fd));
         shared_state_flush_now_and_then(connecting->request.stopwatch);
     } else {
         call_count_plain_success(destination, connecting->request.stopwatch);
         keep_peer(connecting, WATCH_CONNECTED_LATE);
     }
-    if (!is_trusted)
-        first_attempt_consider_trust(fd, &connecting->peer, destination);
+    if (is_trusted)
+        allow_repeats(connecting);
+    else
+        destination_consider_trust(destination, fd, &connecting->peer);
 }
 
-static int connect_plainly(struct connecting *connecting)
+/* Goes on from the program's own call, which gave `error`. */
+__attribute__((noinline)) static int follow_up(struct connecting *connecting, int error)
 {
-    int error = connect_once(connecting);
-    if (is_misuse(error) || !read_destination(connecting))
+    if (is_misuse(error))
+        return error;
+    read_peer(connecting);
+    connecting->repeat_key = repeat_key_of(&connecting->peer, &connecting->request, error != 0);
+    if (!read_destination(connecting))
         return error;
     if (error == 0)
         return note_connected(connecting);
@@ -215,8 +247,7 @@ static int connect_plainly(struct connecting *connecting)
 static int connect_on_slow_path(struct connecting *connecting)
 {
     const struct descriptor *descriptor = connecting->descriptor;
-    bool is_waited_on = descriptor && descriptor->has_notes &&
-                        epoll_waiters_of(descriptor) == WAITERS_OTHER_THREADS;
+    bool is_waited_on = descriptor && epoll_waiters_of(descriptor) == WAITERS_OTHER_THREADS;
     if ((!is_waited_on && !slow_path_may_apply(CALL_CONNECT)) ||
         !memory_is_readable(connecting->address, connecting->length) ||
         !read_destination(connecting))
@@ -249,27 +280,69 @@ static int connect_again(const struct connecting *connecting)
     return connect_once(connecting);
 }
 
+/* Whether this is a new TCP socket, about which neither the settings nor the program are fussy. */
+static inline bool is_ordinary(const struct descriptor *descriptor)
+{
+    const unsigned reasons = call_kind_bit(CALL_CONNECT) | TRANSFER_CALLS | SLOW_PATH_CHORES;
+    return likely(descriptor && !(PEEK(slow_path_reasons) & reasons) &&
+                  PEEK(descriptor->is_stream) && descriptor_watch(descriptor) == WATCH_NONE &&
+                  !PEEK(descriptor->has_rare_notes)) &&
+           (likely(!epoll_has_registration(descriptor)) ||
+            epoll_waiters_of(descriptor) != WAITERS_OTHER_THREADS);
+}
+
+/* Returns NOT_DIALLING if the program's own call is still to be made. */
+__attribute__((noinline)) static int prepare(struct connecting *connecting)
+{
+    stream_before_connect(connecting->fd);
+    runtime_do_chores();
+    int error =
+        descriptor_is_watched(connecting->descriptor) ? connect_again(connecting) : NOT_DIALLING;
+    if (error != NOT_DIALLING)
+        return error;
+    if (connecting->descriptor && connecting->descriptor->has_rare_notes)
+        read_tuning(connecting);
+    return connect_on_slow_path(connecting);
+}
+
+ALWAYS_INLINE bool count_if_repeat(struct connecting *connecting, int error)
+{
+    struct descriptor *descriptor = connecting->descriptor;
+    struct tally tally;
+    if ((unlikely(error != EINPROGRESS) && error != 0) ||
+        unlikely(!descriptor || !PEEK(descriptor->is_stream) ||
+                 descriptor_watch(descriptor) != WATCH_NONE || !read_peer(connecting)) ||
+        unlikely(!repeat_find(repeat_key_of(&connecting->peer, &connecting->request, error != 0),
+                              &tally)))
+        return false;
+    if (likely(error == EINPROGRESS))
+        first_attempt_begin(connecting->fd, descriptor, &connecting->peer, &connecting->request,
+                            tally, 0);
+    else {
+        call_note_plain_success(tally);
+        keep_peer(connecting, WATCH_CONNECTED);
+    }
+    return true;
+}
+
 int connect_with_retries(int fd, const struct sockaddr *address, socklen_t length)
 {
-    int entry_errno = errno;
-    runtime_do_chores();
+    int *errno_place = thread_errno();
+    int entry_errno = *errno_place;
     struct connecting connecting;
     connecting.fd = fd;
     connecting.address = address;
     connecting.length = length;
-    connecting.peer = (union inet_sockaddr){.in6 = {0}};
     connecting.descriptor = descriptor_find(fd);
     connecting.request = (struct connect_request){.stopwatch = stopwatch_start(),
                                                   .name_hint = known_names_hint,
                                                   .thread = (uintptr_t)&known_names_hint};
-    int error =
-        descriptor_is_watched(connecting.descriptor) ? connect_again(&connecting) : NOT_DIALLING;
-    if (error == NOT_DIALLING && connecting.descriptor && connecting.descriptor->has_notes)
-        read_tuning(&connecting);
-    if (error == NOT_DIALLING)
-        error = connect_on_slow_path(&connecting);
-    if (error == NOT_DIALLING)
-        error = connect_plainly(&connecting);
-    errno = error == 0 ? entry_errno : error;
+    int error = likely(is_ordinary(connecting.descriptor)) ? NOT_DIALLING : prepare(&connecting);
+    if (likely(error == NOT_DIALLING)) {
+        error = likely(REAL(connect)(fd, address, length) != 0) ? *errno_place : 0;
+        if (unlikely(!count_if_repeat(&connecting, error)))
+            error = follow_up(&connecting, error);
+    }
+    *errno_place = error == 0 ? entry_errno : error;
     return error == 0 ? 0 : -1;
 }

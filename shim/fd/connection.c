@@ -4,8 +4,8 @@
 #include "shim/core/moves.h"
 #include "shim/core/process.h"
 #include "shim/core/slow_path.h"
-#include "shim/core/statistics.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/fd/relookup.h"
@@ -22,92 +22,11 @@
 static _Atomic int borrowed_fd = -1;
 static _Atomic uint64_t borrowed_identity;
 
-static void note_highest(int fd)
-{
-    int highest = atomic_load_explicit(&descriptors_highest_watched, memory_order_relaxed);
-    while (fd > highest &&
-           !atomic_compare_exchange_weak(&descriptors_highest_watched, &highest, fd))
-        continue;
-}
-
-static _Atomic uint64_t *trust_in(const struct destination *destination, uint64_t *key)
-{
-    static _Atomic uint64_t trusted[256];
-    *key = hash_mix(address_hash(&destination->address), destination->port);
-    return &trusted[*key % (sizeof trusted / sizeof *trusted)];
-}
-
-bool first_attempt_is_trusted(const struct destination *destination)
-{
-    uint64_t key;
-    const _Atomic uint64_t *slot = trust_in(destination, &key);
-    return atomic_load_explicit(slot, memory_order_relaxed) == key;
-}
-
-/* A cgroup's program may have rewritten the address, as Cilium's does. */
-void first_attempt_consider_trust(int fd, const union inet_sockaddr *peer,
-                                  const struct destination *destination)
-{
-    uint64_t key;
-    _Atomic uint64_t *slot = trust_in(destination, &key);
-    if (socket_was_aimed_at(fd, peer))
-        *slot = key;
-}
-
 bool connection_is_genuine(int fd, const struct descriptor *descriptor)
 {
     uint64_t identity = descriptor->identity;
     return identity != 0 ? socket_identity(fd) == identity
                          : socket_was_aimed_at(fd, &descriptor->peer);
-}
-
-void first_attempt_begin(int fd, const union inet_sockaddr *peer,
-                         const struct connect_request *request,
-                         const struct destination *destination, uint64_t identity)
-{
-    struct descriptor *descriptor = descriptor_claim(fd);
-    enum watch watch = descriptor_watch(descriptor);
-    if (!descriptor || watch >= WATCH_FIRST_ATTEMPT)
-        return;
-
-    struct count_row *row = counts_row_for(&statistics, destination);
-    row->plain_unfinished++;
-    descriptor->peer = *peer;
-    descriptor->request = *request;
-    atomic_store_explicit(&descriptor->generation, process.generation, memory_order_relaxed);
-    atomic_store_explicit(&descriptor->identity, identity, memory_order_relaxed);
-    atomic_store_explicit(&descriptor->row, row, memory_order_relaxed);
-    atomic_store_explicit(&descriptor->health_key, call_health_key(destination),
-                          memory_order_relaxed);
-    note_highest(fd);
-    if (descriptor_change_watch(descriptor, watch, WATCH_FIRST_ATTEMPT))
-        epoll_index_add(fd, descriptor);
-}
-
-/* Returns false if another thread was quicker. A forked child leaves the counting to its parent. */
-static bool end_first_attempt(struct descriptor *descriptor, enum watch next)
-{
-    /* Read first: once it is no longer watched, another connect may take the entry. */
-    struct count_row *row = descriptor->generation == process.generation ? descriptor->row : NULL;
-    uint64_t health_key = descriptor->health_key;
-    if (!descriptor_change_watch(descriptor, WATCH_FIRST_ATTEMPT, next))
-        return false;
-    if (row)
-        row->plain_unfinished--;
-    if (row && next == WATCH_CONNECTED_LATE)
-        call_note_plain_success(row, health_key);
-    return true;
-}
-
-bool first_attempt_succeeded(struct descriptor *descriptor)
-{
-    return end_first_attempt(descriptor, WATCH_CONNECTED_LATE);
-}
-
-/* It stays among the row's unfinished calls, which is how it is reported. */
-bool first_attempt_abandoned(struct descriptor *descriptor)
-{
-    return descriptor_change_watch(descriptor, WATCH_FIRST_ATTEMPT, WATCH_NONE);
 }
 
 /* Walks the ring of a socket's descriptors, from `first` to NULL. */
@@ -147,7 +66,7 @@ static void attach(struct descriptor *descriptor, int fd, struct dial *dial, uin
     descriptor->awaited_by_plus_one = 0;
     descriptor->waiter_may_miss_timer = true;
     descriptor->timer_caused_events = descriptor->is_masked_by_dial = false;
-    note_highest(fd);
+    descriptors_note_highest_watched(fd);
 }
 
 static int connect_for_real(int fd, const struct sockaddr *address, socklen_t length)
@@ -165,8 +84,7 @@ static struct dial *new_dial(struct dial_request wanted, const struct connect_re
     if (!dial)
         return NULL;
     struct call *call = dial_call(dial);
-    uint64_t key;
-    *trust_in(&call->retry.destination, &key) = 0;
+    destination_distrust(&call->retry.destination);
     call->retry.started_ns = stopwatch_started_ns(request->stopwatch);
     call->name_hint = request->name_hint;
     call->thread = request->thread;
@@ -311,7 +229,7 @@ static struct descriptor *take_over(int fd, struct descriptor *descriptor, struc
     bool is_sound = connection_is_genuine(fd, descriptor) && socket_is_plain_tcp(fd);
     if (is_first && !is_sound)
         first_attempt_abandoned(descriptor);
-    if (is_first && !(is_sound && end_first_attempt(descriptor, WATCH_DIALLING)))
+    if (is_first && !(is_sound && first_attempt_end(descriptor, WATCH_DIALLING)))
         return NULL;
 
     int error = socket_state(fd) != SOCKET_CONNECTED ? visit.consumed_error : 0;

@@ -1,30 +1,13 @@
 /*
- * A descriptor's life while its socket connects.
- *
- * A first attempt that has not failed is still the healthy path, so seeing it through takes no lock
- * and no system call. Anything else has a dial. Work on one has three steps, all under the lock:
- * connection_visit checks that the descriptor is still that socket, dial functions move it on, and
- * connection_leave tells the timers and the other threads.
+ * A descriptor's life while its socket has a dial: once its first attempt has failed, or if that
+ * needs care from the start. Work on a dial has three steps, all under the lock: connection_visit
+ * checks that the descriptor is still that socket, dial functions move it on, and connection_leave
+ * tells the timers and the other threads.
  */
 #pragma once
 
 #include "shim/core/dial.h"
 #include "shim/fd/descriptor.h"
-
-/*
- * A destination is trusted from a connect that was not refused at once, until one needs a dial. A
- * first attempt to it costs no system call, and its socket is known by its peer alone.
- */
-bool first_attempt_is_trusted(const struct destination *destination);
-void first_attempt_consider_trust(int fd, const union inet_sockaddr *peer,
-                                  const struct destination *destination);
-/* `identity` is 0 for a trusted destination. */
-void first_attempt_begin(int fd, const union inet_sockaddr *peer,
-                         const struct connect_request *request,
-                         const struct destination *destination, uint64_t identity);
-/* These two return false if it was not on its first attempt. */
-bool first_attempt_succeeded(struct descriptor *descriptor);
-bool first_attempt_abandoned(struct descriptor *descriptor);
 
 /* Whether the watched descriptor is still the same socket. Needs no lock. */
 bool connection_is_genuine(int fd, const struct descriptor *descriptor);

@@ -3,6 +3,7 @@
 #include "shim/core/process.h"
 #include "shim/fd/connection.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/real.h"
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
@@ -41,7 +42,7 @@ static int leave(struct descriptor *connection, int result, int error)
 }
 
 /* A vfork child shares our memory but not our descriptors, so the record is its parent's. */
-void connection_forget_known(int fd, struct descriptor *descriptor)
+void connection_forget(int fd, struct descriptor *descriptor)
 {
     if (process_is_vfork_child())
         return;
@@ -53,7 +54,6 @@ void connection_forget_known(int fd, struct descriptor *descriptor)
     /* A child of a raw clone could not take the lock. */
     if (descriptor_is_watched(descriptor))
         return;
-    descriptor_set_idle_watch(descriptor, WATCH_NONE);
     /* Another thread's rearming must not land on the number's next owner. */
     bool is_locked = descriptor->may_be_rearmed && lock_enter();
     descriptor_clear_notes(descriptor);

@@ -5,16 +5,8 @@
 
 #include <sys/epoll.h>
 
-void connection_forget_known(int fd, struct descriptor *descriptor);
-
 /* Before the descriptor is closed or replaced, and after its number is given out anew. */
-static inline void connection_forget(int fd)
-{
-    struct descriptor *descriptor = descriptor_find(fd);
-    if (descriptor && (descriptor_watch(descriptor) != WATCH_NONE ||
-                       atomic_load_explicit(&descriptor->has_notes, memory_order_relaxed)))
-        connection_forget_known(fd, descriptor);
-}
+void connection_forget(int fd, struct descriptor *descriptor);
 
 enum abort {
     ABORT_SHUTDOWN,

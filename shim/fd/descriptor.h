@@ -8,13 +8,14 @@
 #include "policy/counts.h"
 #include "shim/core/timers.h"
 #include "shim/fd/stream_state.h"
+#include "shim/os/fast_path.h"
 #include "shim/os/socket.h"
 
 enum watch {
     WATCH_NONE,
     WATCH_CONNECTED,      /* we saw it connect, so a write on it is a send */
     WATCH_CONNECTED_LATE, /* after connect had returned, so a second connect is no new call */
-    WATCH_FIRST_ATTEMPT,  /* connecting, and nothing has failed: see connection.h */
+    WATCH_FIRST_ATTEMPT,  /* connecting, and nothing has failed: see first_attempt.h */
     WATCH_DIALLING,       /* it has a dial */
 };
 
@@ -38,23 +39,27 @@ enum {
     MAX_REGISTRATIONS = 2
 };
 
+/* A healthy send or close touches only its first cache line. */
 struct descriptor {
-    _Atomic uint8_t watch;
-    _Atomic bool has_notes; /* any field from here to the registrations is set */
+    _Alignas(64) _Atomic uint8_t watch;
+
+    /* The notes that most sockets get, with the first registration. */
     _Atomic bool is_stream; /* we saw it made as a stream socket */
+    _Atomic bool is_accepted;
+    _Atomic int set_name; /* of an epoll set, which its copies share */
+
+    _Atomic bool has_rare_notes; /* any other field from here to `stream` is set */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
     _Atomic bool port_was_read;  /* so the program may depend on it */
     _Atomic bool is_known_set;   /* an epoll set that the program fills through epoll_ctl */
     _Atomic bool may_be_rearmed; /* it has been disturbed since it was opened */
-    _Atomic int set_name;        /* of an epoll set, which its copies share */
-    _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct registration registrations[MAX_REGISTRATIONS];
-    _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
-
-    union inet_sockaddr peer; /* good unless WATCH_NONE; of family 0 for a unix socket */
-
+    _Atomic int chosen_options[TUNED_OPTION_COUNT];
     struct stream stream;
+
+    _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
+    union inet_sockaddr peer;      /* good unless WATCH_NONE; of family 0 for a unix socket */
 
     /* Good while it is watched. */
     _Atomic uint64_t identity;
@@ -76,10 +81,13 @@ struct descriptor {
 };
 
 enum {
-    DESCRIPTORS_IN_A_BLOCK = 4096
+    DESCRIPTORS_IN_A_BLOCK = 4096,
+    DESCRIPTOR_BLOCKS = 16384
 };
 
-extern struct descriptor descriptor_first_block[DESCRIPTORS_IN_A_BLOCK];
+extern struct descriptor descriptor_first_block[DESCRIPTORS_IN_A_BLOCK]
+    __attribute__((visibility("hidden")));
+extern struct descriptor *_Atomic descriptor_later_blocks[DESCRIPTOR_BLOCKS];
 extern _Atomic unsigned descriptors_watched;
 /* No higher number has ever been watched. */
 extern _Atomic int descriptors_highest_watched;
@@ -87,48 +95,95 @@ extern _Atomic int descriptors_highest_watched;
 /* Counts the times that we made a socket give events which the program must not see. */
 extern _Atomic uint32_t descriptor_disturbances;
 
-struct descriptor *descriptor_find_high(int fd, bool creates);
-
 /* NULL if nothing was ever noted near it. */
-static inline struct descriptor *descriptor_find(int fd)
+ALWAYS_INLINE struct descriptor *descriptor_find(int fd)
 {
-    return (unsigned)fd < DESCRIPTORS_IN_A_BLOCK ? &descriptor_first_block[fd]
-                                                 : descriptor_find_high(fd, false);
+    unsigned index = (unsigned)fd / DESCRIPTORS_IN_A_BLOCK;
+    if (likely(index == 0))
+        return &descriptor_first_block[fd];
+    struct descriptor *block = index < DESCRIPTOR_BLOCKS ? descriptor_later_blocks[index] : NULL;
+    return block ? &block[(unsigned)fd % DESCRIPTORS_IN_A_BLOCK] : NULL;
 }
 
 /* Walks the table: the entry of `*fd`, or of the next number that has one. NULL ends the walk. */
 struct descriptor *descriptor_next(int *fd);
 
+struct descriptor *descriptor_claim_high(int fd);
+
 /* NULL for a negative number, or without memory. */
 static inline struct descriptor *descriptor_claim(int fd)
 {
-    return (unsigned)fd < DESCRIPTORS_IN_A_BLOCK ? &descriptor_first_block[fd]
-                                                 : descriptor_find_high(fd, true);
+    return likely((unsigned)fd < DESCRIPTORS_IN_A_BLOCK) ? &descriptor_first_block[fd]
+                                                         : descriptor_claim_high(fd);
 }
 
-static inline enum watch descriptor_watch(const struct descriptor *descriptor)
+ALWAYS_INLINE enum watch descriptor_watch(const struct descriptor *descriptor)
 {
-    return descriptor ? atomic_load_explicit(&descriptor->watch, memory_order_acquire) : WATCH_NONE;
+    return likely(descriptor) ? atomic_load_explicit(&descriptor->watch, memory_order_acquire)
+                              : WATCH_NONE;
 }
 
 /* Whether a connect is under way on it. */
-static inline bool descriptor_is_watched(const struct descriptor *descriptor)
+ALWAYS_INLINE bool descriptor_is_watched(const struct descriptor *descriptor)
 {
     return descriptor_watch(descriptor) >= WATCH_FIRST_ATTEMPT;
 }
 
-static inline bool descriptors_are_watched(void)
+ALWAYS_INLINE bool descriptors_are_watched(void)
 {
     return atomic_load_explicit(&descriptors_watched, memory_order_acquire) > 0;
 }
 
-/* False if it was not in state `from`: another thread has been quicker. */
-bool descriptor_change_watch(struct descriptor *descriptor, enum watch from, enum watch to);
+static inline void descriptors_note_highest_watched(int fd)
+{
+    int highest = PEEK(descriptors_highest_watched);
+    while (unlikely(fd > highest) &&
+           !atomic_compare_exchange_weak(&descriptors_highest_watched, &highest, fd))
+        continue;
+}
+
+/*
+ * False if it was not in state `from`: another thread has been quicker. The count rises first and
+ * falls last, so it is never 0 while a descriptor is watched.
+ */
+ALWAYS_INLINE bool descriptor_change_watch(struct descriptor *descriptor, enum watch from,
+                                           enum watch to)
+{
+    bool begins = from < WATCH_FIRST_ATTEMPT && to >= WATCH_FIRST_ATTEMPT;
+    bool ends = from >= WATCH_FIRST_ATTEMPT && to < WATCH_FIRST_ATTEMPT;
+    uint8_t expected = (uint8_t)from;
+    if (begins)
+        descriptors_watched++;
+    bool changed = atomic_compare_exchange_strong(&descriptor->watch, &expected, (uint8_t)to);
+    if (likely(changed) ? ends : begins)
+        descriptors_watched--;
+    return changed;
+}
 
 /* Does nothing to a descriptor that is watched. */
-void descriptor_set_idle_watch(struct descriptor *descriptor, enum watch watch);
+ALWAYS_INLINE void descriptor_set_idle_watch(struct descriptor *descriptor, enum watch watch)
+{
+    enum watch present = descriptor_watch(descriptor);
+    if (descriptor && present != watch && likely(present < WATCH_FIRST_ATTEMPT))
+        descriptor_change_watch(descriptor, present, watch);
+}
 
 void descriptor_mark_disturbed(struct descriptor *descriptor);
 bool descriptor_was_disturbed_since(const struct descriptor *descriptor, uint32_t disturbances);
 
+/* It writes nothing to a blank entry, so that a loop which closes every number takes no memory. */
+ALWAYS_INLINE void descriptor_clear_usual_notes(struct descriptor *descriptor)
+{
+    _Atomic int *first_set = &descriptor->registrations[0].set_plus_one;
+    if (unlikely(!(PEEK(descriptor->watch) | PEEK(descriptor->is_stream) |
+                   PEEK(descriptor->is_accepted) | PEEK(descriptor->set_name) | PEEK(*first_set))))
+        return;
+    descriptor_set_idle_watch(descriptor, WATCH_NONE);
+    POKE(descriptor->is_stream, false);
+    POKE(descriptor->is_accepted, false);
+    POKE(descriptor->set_name, 0);
+    POKE(*first_set, 0);
+}
+
+/* All but those of `stream`, which stream_forget clears. */
 void descriptor_clear_notes(struct descriptor *descriptor);

@@ -29,9 +29,6 @@ static uintptr_t this_thread(void)
     return (uintptr_t)&epoll_last_waited_plus_one;
 }
 
-#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
-#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
-
 /* A name is a serial number over the low bits of the set's first descriptor. */
 int epoll_set_name(int epoll_fd)
 {
@@ -42,7 +39,6 @@ int epoll_set_name(int epoll_fd)
     unsigned next = (PEEK(serial) + 1) % (INT_MAX / DESCRIPTORS_IN_A_BLOCK);
     int name = (int)next * DESCRIPTORS_IN_A_BLOCK + epoll_fd % DESCRIPTORS_IN_A_BLOCK;
     POKE(serial, next);
-    POKE(set->has_notes, true);
     atomic_compare_exchange_strong(&set->set_name, &(int){0}, name + 1);
     return epoll_set_of(epoll_fd);
 }
@@ -58,19 +54,16 @@ static int descriptor_of_set(int set)
     return -1;
 }
 
-void epoll_set_note_copy(int old_fd, int new_fd)
+static void mark_known(int epoll_fd)
 {
-    struct descriptor *copy = descriptor_claim(new_fd);
-    if (!copy)
-        return;
-    POKE(copy->set_name, epoll_set_name(old_fd) + 1);
-    POKE(copy->has_notes, true);
+    struct descriptor *set = descriptor_find(epoll_fd);
+    set->has_rare_notes = set->is_known_set = true;
 }
 
 void epoll_set_note_first_control(int epoll_fd)
 {
     if (epoll_set_name(epoll_fd) >= 0)
-        descriptor_find(epoll_fd)->is_known_set = true;
+        mark_known(epoll_fd);
 }
 
 bool epoll_set_is_filled_unseen(int epoll_fd)
@@ -81,7 +74,7 @@ bool epoll_set_is_filled_unseen(int epoll_fd)
     const struct descriptor *copy;
     for (int fd = 0; set >= 0 && (copy = descriptor_next(&fd)); fd++)
         if (copy->is_known_set && epoll_set_of(fd) == set) {
-            descriptor_find(epoll_fd)->is_known_set = true;
+            mark_known(epoll_fd);
             return false;
         }
     return true;
@@ -136,24 +129,12 @@ static int place_of(const struct descriptor *descriptor, int set)
     return -1;
 }
 
-void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
-                             const struct epoll_event *event)
+struct registration *epoll_other_place(struct descriptor *descriptor, int set)
 {
-    int set = epoll_set_of(epoll_fd);
     int place = place_of(descriptor, set);
-    if (!event) {
-        if (place >= 0)
-            POKE(descriptor->registrations[place].set_plus_one, 0);
-        return;
-    }
     place = place >= 0 ? place : place_of(descriptor, -1);
-    struct registration *registration =
-        &descriptor->registrations[place >= 0 ? place : MAX_REGISTRATIONS - 1];
-    POKE(registration->altered, 0);
-    POKE(registration->events, event->events);
-    POKE(registration->data, event->data.u64);
-    POKE(registration->set_plus_one, (int)((unsigned)set + 1));
-    POKE(descriptor->has_notes, true);
+    descriptor->has_rare_notes = true;
+    return &descriptor->registrations[place >= 0 ? place : MAX_REGISTRATIONS - 1];
 }
 
 bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,

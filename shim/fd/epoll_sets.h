@@ -14,21 +14,25 @@ extern _Thread_local int epoll_last_waited_plus_one;
 static inline int epoll_set_of(int epoll_fd)
 {
     const struct descriptor *descriptor = descriptor_find(epoll_fd);
-    return (descriptor ? atomic_load_explicit(&descriptor->set_name, memory_order_relaxed) : 0) - 1;
+    return (likely(descriptor) ? PEEK(descriptor->set_name) : 0) - 1;
 }
 
 /* The same, but gives it one. */
 int epoll_set_name(int epoll_fd);
 
 /* After any dup, since we cannot tell which descriptors are epoll sets. */
-void epoll_set_note_copy(int old_fd, int new_fd);
+static inline void epoll_set_note_copy(int old_fd, struct descriptor *copy)
+{
+    int set = epoll_set_of(old_fd);
+    POKE(copy->set_name, (likely(set >= 0) ? set : epoll_set_name(old_fd)) + 1);
+}
 
 void epoll_set_note_first_control(int epoll_fd) __attribute__((cold));
 
 static inline void epoll_set_note_control(int epoll_fd)
 {
     const struct descriptor *set = descriptor_find(epoll_fd);
-    if (!set || !atomic_load_explicit(&set->is_known_set, memory_order_relaxed))
+    if (!set || !PEEK(set->is_known_set))
         epoll_set_note_first_control(epoll_fd);
 }
 
@@ -65,9 +69,33 @@ enum {
 /* The most that holds for any of the sets that the descriptor is in. */
 enum epoll_waiters epoll_waiters_of(const struct descriptor *descriptor);
 
+static inline bool epoll_has_registration(const struct descriptor *descriptor)
+{
+    return PEEK(descriptor->registrations[0].set_plus_one) |
+           PEEK(descriptor->registrations[1].set_plus_one);
+}
+
+/* Where to note this set for a descriptor that is in another. */
+struct registration *epoll_other_place(struct descriptor *descriptor, int set);
+
 /* A NULL event removes the registration. */
-void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
-                             const struct epoll_event *event);
+ALWAYS_INLINE void epoll_note_registration(struct descriptor *descriptor, int epoll_fd,
+                                           const struct epoll_event *event)
+{
+    int set = epoll_set_of(epoll_fd);
+    struct registration *place = &descriptor->registrations[0];
+    int present = PEEK(place->set_plus_one) - 1;
+    if (unlikely(((present != set) & (present >= 0)) | PEEK(place[1].set_plus_one)))
+        place = epoll_other_place(descriptor, set);
+    if (likely(event)) {
+        POKE(place->altered, 0);
+        POKE(place->events, event->events);
+        POKE(place->data, event->data.u64);
+        POKE(place->set_plus_one, (int)((unsigned)set + 1));
+    } else if (PEEK(place->set_plus_one) - 1 == set)
+        POKE(place->set_plus_one, 0);
+}
+
 bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
                              struct epoll_event *event);
 

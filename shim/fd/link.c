@@ -8,8 +8,8 @@
 #include "shim/core/shared_state.h"
 #include "shim/core/statistics.h"
 #include "shim/core/summary.h"
-#include "shim/fd/connection.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/os/clock.h"
@@ -80,10 +80,10 @@ __attribute__((noinline)) static struct link *look_at(int fd, struct descriptor 
     if (model.is_stream && !has_peer && (watch == WATCH_CONNECTED || watch == WATCH_CONNECTED_LATE))
         has_peer = destination_set_sockaddr(&route->peer, &descriptor->peer.any,
                                             inet_sockaddr_length(&descriptor->peer));
-    has_peer |= model.is_stream && descriptor->stream.is_accepted;
+    has_peer |= model.is_stream && descriptor->is_accepted;
     if (model.is_stream && !has_peer && !kernel_option(fd, SOL_SOCKET, SO_ACCEPTCONN))
         return NULL;
-    if (has_peer && watch == WATCH_FIRST_ATTEMPT)
+    if (has_peer)
         first_attempt_succeeded(descriptor);
     /* Each datagram may name a peer of its own, so their sockets are always looked at. */
     bool is_covered = type != 0 && !model.is_stream;
@@ -91,10 +91,10 @@ __attribute__((noinline)) static struct link *look_at(int fd, struct descriptor 
         read_end(REAL(getsockname), fd, &route->local);
         known_names_recall(&route->peer, known_names_hint);
         route->local.is_accepted = watch == WATCH_NONE;
-        route->is_accepted = descriptor->stream.is_accepted;
+        route->is_accepted = descriptor->is_accepted;
         is_covered = is_covered || links_follow_rules_closely() || faults_cover(route);
     }
-    descriptor->stream.has_notes = true;
+    descriptor->has_rare_notes = true;
     if (!is_covered) {
         descriptor->stream.spared_at = version;
         return NULL;
@@ -310,10 +310,9 @@ void stream_forget(int fd, struct descriptor *descriptor)
         if (is_locked)
             lock_leave();
     }
-    atomic_store_explicit(&stream->spared_at, 0, memory_order_relaxed);
-    atomic_store_explicit(&stream->peer_key, 0, memory_order_relaxed);
-    atomic_store_explicit(&stream->is_accepted, false, memory_order_relaxed);
-    atomic_store_explicit(&stream->has_notes, false, memory_order_relaxed);
+    POKE(stream->spared_at, 0);
+    POKE(stream->peer_key, 0);
+    POKE(descriptor->is_accepted, false);
 }
 
 bool link_is_genuine(struct link *link, int fd)
@@ -332,30 +331,24 @@ void stream_before_connect(int fd)
     if (links_may_exist())
         links_do_chores();
     struct descriptor *descriptor = descriptor_find(fd);
-    if (!descriptor || !descriptor->stream.has_notes || descriptor_is_watched(descriptor))
+    if (!descriptor || descriptor_is_watched(descriptor))
         return;
     const struct link *link = descriptor->stream.link;
     if (!link || !link->is_stream || link->is_cut)
         stream_forget(fd, descriptor);
 }
 
-void stream_after_dup(int old_fd, int new_fd)
+void stream_after_dup(int old_fd, struct descriptor *copy)
 {
-    struct link *link = links_may_exist() ? link_of(old_fd) : NULL;
-    const struct descriptor *original = descriptor_find(old_fd);
-    struct descriptor *copy =
-        original && original->stream.has_notes ? descriptor_claim(new_fd) : NULL;
-    if (!copy)
+    struct link *link = link_of(old_fd);
+    if (!link || !lock_enter())
         return;
-    copy->stream.is_accepted = original->stream.is_accepted;
-    copy->stream.has_notes = true;
-    if (link && lock_enter()) {
-        if (link->holders > 0 && !copy->stream.link) {
-            link->holders++;
-            copy->stream.link = link;
-        }
-        lock_leave();
+    if (link->holders > 0 && !copy->stream.link) {
+        link->holders++;
+        copy->has_rare_notes = true;
+        copy->stream.link = link;
     }
+    lock_leave();
 }
 
 void stream_before_shutdown(int fd, int how)

@@ -38,14 +38,14 @@ static inline bool links_may_exist(void)
 {
     unsigned reasons = atomic_load_explicit(&slow_path_reasons, memory_order_relaxed) &
                        (TRANSFER_CALLS | SLOW_PATH_CHORES);
-    return reasons && (reasons != SLOW_PATH_CHORES || runtime_chores_have_begun);
+    return unlikely(reasons) && (reasons != SLOW_PATH_CHORES || runtime_chores_have_begun);
 }
 
 /* As far as we know without asking the kernel. */
 static inline bool descriptor_is_connection(const struct descriptor *descriptor)
 {
-    return descriptor && (descriptor_watch(descriptor) != WATCH_NONE ||
-                          descriptor->stream.is_accepted || descriptor->stream.link);
+    return descriptor && (descriptor_watch(descriptor) != WATCH_NONE || descriptor->is_accepted ||
+                          descriptor->stream.link);
 }
 
 /* A unix socket that we never saw made is often a standard output, to the journal or a parent. */
@@ -89,5 +89,5 @@ bool links_follow_rules_closely(void);
 /* Before a close, or when the number turns out to be another socket's. */
 void stream_forget(int fd, struct descriptor *descriptor);
 void stream_before_connect(int fd);
-void stream_after_dup(int old_fd, int new_fd);
+void stream_after_dup(int old_fd, struct descriptor *copy);
 void stream_before_shutdown(int fd, int how);

@@ -24,13 +24,10 @@ struct lookup {
     struct answer answer;
 };
 
-/* A frame and not a flag, because a handler can also leave by an exception, or switch stacks. */
-static _Thread_local uintptr_t lookup_frame;
+_Thread_local uintptr_t lookup_frame;
 
-bool lookup_is_under_way(void)
+bool lookup_frame_is_live(void)
 {
-    if (lookup_frame == 0)
-        return false;
     uintptr_t depth = lookup_frame - (uintptr_t)__builtin_frame_address(0);
     if (depth < NESTED_MARGIN_BYTES || depth > NESTED_DEPTH_BYTES)
         lookup_frame = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/names.h"
+#include "shim/os/fast_path.h"
 
 #include <netdb.h>
 
@@ -20,8 +21,15 @@ bool lookup_is_ours(const char *name);
  */
 int lookup_with_retries(const char *name, const struct lookup_method *method, void *context);
 
+/* A frame and not a flag, because a handler can also leave by an exception, or switch stacks. */
+extern _Thread_local uintptr_t lookup_frame;
+bool lookup_frame_is_live(void);
+
 /* Whether this thread is inside a lookup, whose NSS modules must not be retried in turn. */
-bool lookup_is_under_way(void);
+static inline bool lookup_is_under_way(void)
+{
+    return unlikely(lookup_frame != 0) && lookup_frame_is_live();
+}
 
 /* This thread is making a long jump, and so leaves any lookup that it is in. */
 void lookup_note_jump(void);

@@ -37,7 +37,7 @@ void descriptor_mask(int fd, int events, int64_t until_ns)
     mask->fd = fd;
     mask->generation = process.generation;
     mask->until_ns = until_ns;
-    descriptor->stream.has_notes = true;
+    descriptor->has_rare_notes = true;
     timer_set(&mask->timer, masked ? until_ns : UNLIMITED);
 }
 

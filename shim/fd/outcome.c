@@ -2,6 +2,7 @@
 
 #include "shim/core/process.h"
 #include "shim/fd/connection.h"
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/real.h"
 #include "shim/fd/relookup.h"
 #include "shim/os/clock.h"
@@ -270,7 +271,7 @@ ssize_t connection_before_send(const struct transfer *transfer)
 bool connection_after_first_io(int fd, ssize_t result, int error)
 {
     struct descriptor *descriptor = descriptor_find(fd);
-    if (result > 0 && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
+    if (result > 0)
         first_attempt_succeeded(descriptor);
     error = result < 0 ? error : 0;
     if (result > 0 || error == EAGAIN || error == EINTR || !descriptor_is_watched(descriptor) ||

@@ -1,12 +1,13 @@
 /* The functions that the wrappers stand in front of: libc's, or the next preloaded library's. */
 #pragma once
 
+#include "shim/os/fast_path.h"
+
 #include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
 #include <setjmp.h>
 #include <spawn.h>
-#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,8 +135,8 @@ void real_redirect_libc(void);
 /* Each is found at its first use, which costs a process nothing at start. */
 static inline void *real_symbol(enum real_symbol symbol)
 {
-    void *function = atomic_load_explicit(&real_symbols[symbol], memory_order_relaxed);
-    return __builtin_expect(function != NULL, 1) ? function : real_resolve(symbol);
+    void *function = PEEK(real_symbols[symbol]);
+    return likely(function) ? function : real_resolve(symbol);
 }
 
 #define REAL(name) ((__typeof__(&(name)))real_symbol(REAL_##name))

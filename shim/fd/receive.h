@@ -7,10 +7,12 @@
 #include "shim/fd/link.h"
 #include "shim/fd/transfer.h"
 
-static inline bool receive_is_plain(int fd)
+ALWAYS_INLINE bool receive_is_plain(int fd)
 {
-    return !links_may_exist() &&
-           !(descriptors_are_watched() && descriptor_is_watched(descriptor_find(fd)));
+    if (unlikely(links_may_exist()))
+        return false;
+    return likely(!descriptors_are_watched()) ||
+           likely(!descriptor_is_watched(descriptor_find(fd)));
 }
 
 ssize_t receive_on_slow_path(const struct transfer *transfer);

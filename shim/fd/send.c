@@ -84,7 +84,7 @@ static uint64_t health_key_of(const struct transfer *transfer, bool has_failed)
         key = hash_mix(key, socket_identity(transfer->fd)) | 1;
     if (descriptor) {
         descriptor->stream.peer_key = key;
-        descriptor->stream.has_notes = true;
+        descriptor->has_rare_notes = true;
     }
     errno = saved_errno;
     return key;
@@ -174,7 +174,7 @@ static void note_cork(int fd, bool is_corked)
     if (!descriptor || descriptor->is_corked == is_corked)
         return;
     descriptor->is_corked = is_corked;
-    descriptor->has_notes = true;
+    descriptor->has_rare_notes = true;
 }
 
 /* The kernel answers a missing or empty list without looking at the socket. */

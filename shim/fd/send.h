@@ -3,6 +3,7 @@
 
 #include "shim/core/breaker.h"
 #include "shim/core/hint.h"
+#include "shim/core/process.h"
 #include "shim/core/runtime.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/link.h"
@@ -13,36 +14,42 @@
 ssize_t send_on_slow_path(struct transfer transfer);
 ssize_t send_after_failure(struct transfer transfer, int entry_errno);
 
-static inline bool send_is_plain(const struct descriptor *descriptor, int flags)
+ALWAYS_INLINE bool send_is_plain(const struct descriptor *descriptor, int flags)
 {
-    unsigned reasons = atomic_load_explicit(&slow_path_reasons, memory_order_relaxed);
-    return !(reasons & (TRANSFER_CALLS | SLOW_PATH_OBSERVED)) &&
-           !((reasons & SLOW_PATH_CHORES) && (links_in_use > 0 || runtime_has_due_chores())) &&
-           !breaker_has_seen_failure(CALL_SEND) && !(flags & MSG_MORE) &&
-           !descriptor_is_watched(descriptor) &&
-           !(descriptor && atomic_load_explicit(&descriptor->is_corked, memory_order_relaxed));
+    unsigned reasons = PEEK(slow_path_reasons);
+    if (unlikely(reasons & (TRANSFER_CALLS | SLOW_PATH_OBSERVED | SLOW_PATH_CHORES)) &&
+        ((reasons & (TRANSFER_CALLS | SLOW_PATH_OBSERVED)) || links_in_use > 0 ||
+         runtime_has_due_chores()))
+        return false;
+    return !(breaker_has_seen_failure(CALL_SEND) | (flags & MSG_MORE) |
+             descriptor_is_watched(descriptor) |
+             (likely(descriptor) && PEEK(descriptor->is_corked)));
 }
 
 /* Resolver threads and event loops wake each other through a socket pair, failure or not. */
-static inline void send_note_success(int fd)
+ALWAYS_INLINE void send_note_success(int fd)
 {
     statistics_count_plain_send();
-    if (atomic_load_explicit(&hint_state, memory_order_relaxed) == HINT_HELD &&
+    if (unlikely(PEEK(hint_state) == HINT_HELD) &&
         descriptor_watch(descriptor_find(fd)) != WATCH_NONE)
         hint_forget();
 }
 
-/* Inlined into each wrapper, where the healthy path comes down to a few loads and one addition. */
-__attribute__((always_inline)) static inline ssize_t
-send_with_retries(const struct transfer *transfer)
+/*
+ * Inlined into each wrapper, where the healthy path comes down to a few loads and one addition.
+ * `move` is the transfer's own, apart from it so that it is inlined too.
+ */
+ALWAYS_INLINE ssize_t send_with_retries(transfer_move *move, struct transfer transfer)
 {
-    if (!send_is_plain(descriptor_find(transfer->fd), transfer->flags))
-        return send_on_slow_path(*transfer);
-    int entry_errno = errno;
-    ssize_t sent = transfer->move(transfer);
-    if (sent >= 0)
-        send_note_success(transfer->fd);
-    return sent >= 0 || errno == EAGAIN ? sent : send_after_failure(*transfer, entry_errno);
+    if (unlikely(!send_is_plain(descriptor_find(transfer.fd), transfer.flags)))
+        return send_on_slow_path(transfer);
+    int entry_errno = *thread_errno();
+    struct transfer lent = transfer;
+    ssize_t sent = move(&lent);
+    if (unlikely(sent < 0))
+        return errno == EAGAIN ? sent : send_after_failure(transfer, entry_errno);
+    send_note_success(transfer.fd);
+    return sent;
 }
 
 /* For a write or a sendfile to a descriptor that we never saw connect, while links_may_exist. */

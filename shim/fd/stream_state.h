@@ -10,9 +10,7 @@ struct stream {
     /* Set once a fault rule has covered it, and shared with its duplicates: see link.h. */
     struct link *_Atomic link;
     _Atomic uint32_t spared_at; /* the faults_version at which no rule covered it */
-    _Atomic bool is_accepted;
-    _Atomic bool has_notes;    /* any field of this struct is set */
-    _Atomic uint64_t peer_key; /* for the send breaker; 0 until it is needed */
+    _Atomic uint64_t peer_key;  /* for the send breaker; 0 until it is needed */
 
     /* See mask.h. It changes under the lock. */
     struct mask {

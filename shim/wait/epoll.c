@@ -8,6 +8,10 @@
 #include "shim/os/kernel.h"
 #include "shim/wait/wait.h"
 
+#include "shim/core/dial.h"
+#include "shim/fd/first_attempt.h"
+#include <errno.h>
+
 struct epoll_set {
     int fd;
     struct epoll_event *events;
@@ -107,14 +111,14 @@ static bool is_hidden(struct epoll_set *set, int ready, const struct epoll_event
 {
     int fds[EPOLL_INDEX_WAYS];
     int count = epoll_index_find(set->fd, event->data.u64, fds);
-    enum event_meaning meaning =
-        count == 1 && !is_troubled(event) ? EVENT_PROVES_CONNECTION : EVENT_IS_UNCLEAR;
+    if (count == 1 && !is_troubled(event))
+        first_attempt_succeeded(descriptor_find(fds[0]));
     if (count == 0)
         count = find_unseen(set, event, fds);
     bool hidden = false;
     for (int i = 0; i < count; i++) {
         bool may_hide = may_be_false(event, fds[i]);
-        if (connection_hides_event(fds[i], meaning, disturbances) && may_hide &&
+        if (connection_hides_event(fds[i], disturbances) && may_hide &&
             !belongs_to_another(set, ready, event, fds[i]))
             hidden |= rearm_unless_closed(set, fds[i]);
     }
@@ -150,9 +154,10 @@ static bool withhold(const struct epoll_set *set, struct epoll_event *event)
     return true;
 }
 
-static int sift_epoll(void *context, int ready, uint32_t disturbances)
+__attribute__((noinline)) static int sift_closely(struct epoll_set *set, int ready,
+                                                  uint32_t disturbances)
 {
-    struct epoll_set *set = context;
+    int saved_errno = errno;
     bool is_quiet = true;
     for (int i = 0; i < ready; i++)
         if (is_hidden(set, ready, &set->events[i], disturbances))
@@ -166,26 +171,47 @@ static int sift_epoll(void *context, int ready, uint32_t disturbances)
     /* A set that is filled through io_uring is not ours to alter, so it will say the same again. */
     if (kept == 0 && !is_quiet)
         kernel_sleep(MILLISECOND);
+    errno = saved_errno;
     return kept;
 }
 
-int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *events,
+/* While nothing has failed, an event matters only if it ends a first attempt. */
+ALWAYS_INLINE int sift_epoll(void *context, int ready, uint32_t disturbances)
+{
+    struct epoll_set *set = context;
+    if (unlikely(dials_exist() || !events_are_untouched(disturbances)))
+        return sift_closely(set, ready, disturbances);
+    for (const struct epoll_event *event = set->events; event < set->events + ready; event++) {
+        if (!(event->events & (EVENTS_OF_WRITES | EVENTS_OF_TROUBLE)))
+            continue;
+        int fds[EPOLL_INDEX_WAYS];
+        int count = epoll_index_find(set->fd, event->data.u64, fds);
+        struct descriptor *descriptor = descriptor_find(count == 1 ? fds[0] : event->data.fd);
+        if (count == 1 && !is_troubled(event))
+            first_attempt_succeeded(descriptor);
+        if (unlikely(is_troubled(event) || count > 1 || descriptor_is_watched(descriptor)))
+            return sift_closely(set, ready, disturbances);
+    }
+    return ready;
+}
+
+int epoll_finish(const struct wait *wait, int ready, int epoll_fd, struct epoll_event *events,
                  int capacity)
 {
     struct epoll_set set = {epoll_fd, events, capacity, false};
-    if (wait_needs_only_a_limit(&wait, ready)) {
-        int64_t limit_ms = smaller(wait.first_sleep_ns / MILLISECOND, INT32_MAX);
-        ready = REAL(epoll_pwait)(epoll_fd, events, capacity, (int)limit_ms, wait.mask);
+    if (wait_needs_only_a_limit(wait, ready)) {
+        int64_t limit_ms = smaller(wait->first_sleep_ns / MILLISECOND, INT32_MAX);
+        ready = REAL(epoll_pwait)(epoll_fd, events, capacity, (int)limit_ms, wait->mask);
         ready = ready == 0 ? WAIT_GOES_ON : ready;
     }
     /* A busy loop's events are there already, and taking them needs no clock and no signal mask. */
-    if (ready == WAIT_NOT_BEGUN && !wait_has_timer_due()) {
+    if (unlikely(ready == WAIT_NOT_BEGUN) && !wait_has_timer_due()) {
         int at_once = take_events(&set);
         ready = at_once != 0 ? at_once : WAIT_NOT_BEGUN;
     }
     return wait_finish(
-        &wait, ready,
-        &(struct wait_method){sleep_in_epoll, sift_epoll, NULL, &set,
-                              timer_group_of_epoll_set((unsigned)epoll_set_name(epoll_fd))},
+        wait, ready,
+        (struct wait_method){sleep_in_epoll, sift_epoll, NULL, &set,
+                             timer_group_of_epoll_set((unsigned)epoll_set_name(epoll_fd))},
         NULL);
 }

@@ -4,5 +4,5 @@
 
 #include <sys/epoll.h>
 
-int epoll_finish(struct wait wait, int ready, int epoll_fd, struct epoll_event *events,
+int epoll_finish(const struct wait *wait, int ready, int epoll_fd, struct epoll_event *events,
                  int capacity);

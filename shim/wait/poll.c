@@ -7,6 +7,9 @@
 #include "shim/os/signals.h"
 #include "shim/wait/wait.h"
 
+#include "shim/fd/first_attempt.h"
+#include <errno.h>
+
 struct poll_set {
     struct pollfd *entries;
     nfds_t count;
@@ -64,28 +67,33 @@ static int sleep_in_poll(void *context, int64_t timeout_ns, const sigset_t *mask
     return REAL(ppoll)(set->entries, set->count, wait_slice_as_timespec(timeout_ns, &slice), mask);
 }
 
-static bool is_hidden(const struct pollfd *entry, uint32_t disturbances)
+__attribute__((noinline)) static void sift_entry(struct pollfd *entry, uint32_t disturbances)
 {
-    bool is_clear = !(entry->revents & (POLLERR | POLLHUP | POLLNVAL));
-    return connection_hides_event(entry->fd, is_clear ? EVENT_PROVES_CONNECTION : EVENT_IS_UNCLEAR,
-                                  disturbances);
+    int saved_errno = errno;
+    uint32_t events = (unsigned short)entry->revents;
+    if (connection_hides_event(entry->fd, disturbances))
+        entry->revents = 0;
+    else
+        entry->revents = (short)(events & ~stream_withheld_events(entry->fd, events));
+    errno = saved_errno;
 }
 
-static int sift_poll(void *context, int ready, uint32_t disturbances)
+ALWAYS_INLINE int sift_poll(void *context, int ready, uint32_t disturbances)
 {
     const struct poll_set *set = context;
     int kept = 0;
-    for (struct pollfd *entry = set->entries; ready > 0 && entry < set->entries + set->count;
-         entry++) {
-        if (entry->revents == 0)
+    for (struct pollfd *entry = set->entries; entry < set->entries + set->count; entry++) {
+        if (unlikely(entry->revents == 0))
             continue;
-        ready--;
-        if (is_hidden(entry, disturbances))
-            entry->revents = 0;
-        uint32_t events = (unsigned short)entry->revents;
-        if (events != 0)
-            entry->revents = (short)(events & ~stream_withheld_events(entry->fd, events));
+        struct descriptor *descriptor = descriptor_find(entry->fd);
+        if (likely(!(entry->revents & (POLLERR | POLLHUP | POLLNVAL))))
+            first_attempt_succeeded(descriptor);
+        if (unlikely(descriptor_is_watched(descriptor) | !events_are_untouched(disturbances) |
+                     links_may_exist()))
+            sift_entry(entry, disturbances);
         kept += entry->revents != 0;
+        if (likely(--ready == 0))
+            break;
     }
     return kept;
 }
@@ -99,9 +107,21 @@ static bool all_in_poll(void *context, bool (*visit)(int fd))
     return true;
 }
 
+ALWAYS_INLINE int finish(const struct wait *wait, int ready, struct poll_set set)
+{
+    return wait_finish(wait, ready,
+                       (struct wait_method){sleep_in_poll, sift_poll, all_in_poll, &set, 0}, NULL);
+}
+
 int poll_finish(const struct wait *wait, int ready, struct pollfd *entries, nfds_t count)
 {
-    struct poll_set set = {entries, count};
-    return wait_finish(wait, ready,
-                       &(struct wait_method){sleep_in_poll, sift_poll, all_in_poll, &set, 0}, NULL);
+    return finish(wait, ready, (struct poll_set){entries, count});
+}
+
+int poll_watched(struct pollfd *entries, nfds_t count, int timeout_ms)
+{
+    struct wait wait = wait_begin(wait_timeout_from_ms(timeout_ms), NULL);
+    int ready =
+        likely(wait_may_forward(&wait)) ? REAL(poll)(entries, count, timeout_ms) : WAIT_NOT_BEGUN;
+    return finish(&wait, ready, (struct poll_set){entries, count});
 }

@@ -1,5 +1,6 @@
 #include "shim/wait/select.h"
 
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/fd/stream.h"
@@ -130,9 +131,9 @@ static unsigned long hidden_bits(const struct select_sets *sets, size_t word, ui
     unsigned long hidden = 0;
     for (unsigned long bits = readable | copy_of(sets, SELECT_WRITES)[word]; bits;
          bits &= bits - 1) {
-        enum event_meaning meaning =
-            readable & lowest_bit(bits) ? EVENT_IS_UNCLEAR : EVENT_PROVES_CONNECTION;
-        if (connection_hides_event(fd_of(word, bits), meaning, disturbances))
+        if (!(readable & lowest_bit(bits)))
+            first_attempt_succeeded(descriptor_find(fd_of(word, bits)));
+        if (connection_hides_event(fd_of(word, bits), disturbances))
             hidden |= lowest_bit(bits);
     }
     return hidden;
@@ -142,6 +143,7 @@ static int sift_select(void *context, int ready, uint32_t disturbances)
 {
     (void)ready;
     struct select_sets *sets = context;
+    int saved_errno = errno;
     int kept = 0;
     for (size_t word = 0; word < sets->words; word++) {
         unsigned long hidden = hidden_bits(sets, word, disturbances);
@@ -155,6 +157,7 @@ static int sift_select(void *context, int ready, uint32_t disturbances)
             kept += *bits ? __builtin_popcountl(*bits) : 0;
         }
     }
+    errno = saved_errno;
     return kept;
 }
 
@@ -173,7 +176,7 @@ static bool all_in_select(void *context, bool (*visit)(int fd))
 int select_finish(const struct wait *wait, int ready, struct select_sets *sets, int64_t *left_ns)
 {
     ready = wait_finish(wait, ready,
-                        &(struct wait_method){sleep_in_select, sift_select, all_in_select, sets, 0},
+                        (struct wait_method){sleep_in_select, sift_select, all_in_select, sets, 0},
                         left_ns);
     for (int which = 0; ready >= 0 && which < SELECT_SET_COUNT; which++)
         if (sets->programs[which])

@@ -30,13 +30,11 @@ static bool react(int fd)
     return is_under_way;
 }
 
-bool connection_hides_event(int fd, enum event_meaning meaning, uint32_t disturbances_before_wait)
+bool connection_hides_event(int fd, uint32_t disturbances_before_wait)
 {
     struct descriptor *descriptor = descriptor_find(fd);
     if (!descriptor)
         return false;
-    if (meaning == EVENT_PROVES_CONNECTION && descriptor_watch(descriptor) == WATCH_FIRST_ATTEMPT)
-        first_attempt_succeeded(descriptor);
     bool is_under_way = false;
     if (descriptor_is_watched(descriptor) && lock_enter()) {
         is_under_way = react(fd);
@@ -204,28 +202,26 @@ int64_t wait_slice_until(int64_t end_ns)
                                : smaller(larger(end_ns - clock_now_ns(), 0), INT32_MAX * SECOND);
 }
 
-int wait_finish(const struct wait *wait, int ready, const struct wait_method *method,
-                int64_t *left_ns)
+int wait_go_on(const struct wait *wait, int ready, const struct wait_method *method,
+               int64_t *left_ns)
 {
     if (wait_needs_only_a_limit(wait, ready)) {
         ready = method->sleep(method->context, wait->first_sleep_ns, wait->mask);
+        if (ready > 0)
+            ready = method->sift(method->context, ready, wait->disturbances);
         ready = ready == 0 ? WAIT_GOES_ON : ready;
         if (left_ns && wait->timeout_ns != UNLIMITED)
             *left_ns = larger(wait->timeout_ns - (stopwatch_start() - wait->stopwatch), 0);
     }
-    if (ready == 0 || ready == -1)
+    if (ready != WAIT_NOT_BEGUN && ready != WAIT_GOES_ON)
         return ready;
     int saved_errno = errno;
-    bool has_slept = ready != WAIT_NOT_BEGUN;
-    ready = ready > 0 ? method->sift(method->context, ready, wait->disturbances) : 0;
-    if (ready == 0) {
-        int64_t end_ns = wait->timeout_ns == 0 || wait->timeout_ns == UNLIMITED
-                             ? wait->timeout_ns
-                             : capped_sum(stopwatch_started_ns(wait->stopwatch), wait->timeout_ns);
-        ready = wait_in_slices(wait, method, end_ns, has_slept);
-        if (left_ns)
-            *left_ns = larger(end_ns - clock_now_ns(), 0);
-    }
+    int64_t end_ns = wait->timeout_ns == 0 || wait->timeout_ns == UNLIMITED
+                         ? wait->timeout_ns
+                         : capped_sum(stopwatch_started_ns(wait->stopwatch), wait->timeout_ns);
+    ready = wait_in_slices(wait, method, end_ns, ready == WAIT_GOES_ON);
+    if (left_ns)
+        *left_ns = larger(end_ns - clock_now_ns(), 0);
     if (ready >= 0)
         errno = saved_errno;
     return ready;

@@ -4,21 +4,20 @@
 #include "shim/fd/real.h"
 #include "shim/wrappers/descriptors.h"
 
-static inline int note_accepted(int fd)
+ALWAYS_INLINE int note_accepted(int fd)
 {
     struct descriptor *descriptor = descriptor_claim(fd);
-    if (!descriptor)
+    if (unlikely(!descriptor))
         return fd;
     serving_note_accept();
-    forget_descriptor(fd);
+    forget_descriptor(fd, descriptor);
     runtime_do_chores();
     /* An outage that is over must not reach back to this connection. */
     bool may_be_struck = links_may_exist();
-    if (may_be_struck)
+    if (unlikely(may_be_struck))
         links_do_chores();
-    atomic_store_explicit(&descriptor->stream.is_accepted, true, memory_order_relaxed);
-    atomic_store_explicit(&descriptor->stream.has_notes, true, memory_order_relaxed);
-    if (may_be_struck)
+    POKE(descriptor->is_accepted, true);
+    if (unlikely(may_be_struck))
         link_welcome(fd);
     return fd;
 }

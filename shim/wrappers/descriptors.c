@@ -13,23 +13,20 @@
 EXPORT int socket(int domain, int type, int protocol)
 {
     int fd = REAL(socket)(domain, type, protocol);
-    forget_descriptor(fd);
+    struct descriptor *descriptor = descriptor_claim(fd);
+    forget_descriptor(fd, descriptor);
     /* This spares connect a system call. */
-    bool is_stream = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM;
-    struct descriptor *descriptor =
-        is_stream && !process_is_vfork_child() ? descriptor_claim(fd) : NULL;
-    if (descriptor) {
-        atomic_store_explicit(&descriptor->is_stream, true, memory_order_relaxed);
-        atomic_store_explicit(&descriptor->has_notes, true, memory_order_relaxed);
-    }
+    if (likely(descriptor && (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
+               !process_is_vfork_child()))
+        POKE(descriptor->is_stream, true);
     return fd;
 }
 
-static inline void before_close(int fd)
+ALWAYS_INLINE void before_close(int fd)
 {
-    if (fd == STDERR_FILENO)
+    if (unlikely(fd == STDERR_FILENO))
         shim_before_closing_stderr();
-    forget_descriptor(fd);
+    forget_descriptor(fd, descriptor_find(fd));
 }
 
 EXPORT int close(int fd)
@@ -47,30 +44,31 @@ EXPORT int fclose(FILE *stream)
     return REAL(fclose)(stream);
 }
 
-static void copy_connected(const struct descriptor *original, struct descriptor *copy)
+ALWAYS_INLINE int after_dup(int old_fd, int new_fd)
 {
-    if (copy)
-        copy->peer = original->peer;
-    descriptor_set_idle_watch(copy, descriptor_watch(original));
-}
-
-static int after_dup(int old_fd, int new_fd)
-{
-    if (new_fd < 0 || new_fd == old_fd)
+    if (unlikely(new_fd < 0 || new_fd == old_fd))
         return new_fd;
     /* Its copy is for the program that it will become. */
-    if (process_is_vfork_child()) {
+    if (unlikely(process_is_vfork_child())) {
         connection_hand_over(old_fd);
         return new_fd;
     }
-    forget_descriptor(new_fd);
-    epoll_set_note_copy(old_fd, new_fd);
-    stream_after_dup(old_fd, new_fd);
-    enum watch watch = descriptor_watch(descriptor_find(old_fd));
-    if (watch >= WATCH_FIRST_ATTEMPT)
+    struct descriptor *copy = descriptor_claim(new_fd);
+    if (unlikely(!copy))
+        return new_fd;
+    forget_descriptor(new_fd, copy);
+    epoll_set_note_copy(old_fd, copy);
+    if (unlikely(links_may_exist()))
+        stream_after_dup(old_fd, copy);
+    const struct descriptor *original = descriptor_find(old_fd);
+    enum watch watch = descriptor_watch(original);
+    POKE(copy->is_accepted, original && PEEK(original->is_accepted));
+    if (unlikely(watch >= WATCH_FIRST_ATTEMPT))
         connection_after_dup(old_fd, new_fd);
-    else if (watch != WATCH_NONE)
-        copy_connected(descriptor_find(old_fd), descriptor_claim(new_fd));
+    else if (unlikely(watch != WATCH_NONE)) {
+        copy->peer = original->peer;
+        descriptor_set_idle_watch(copy, watch);
+    }
     return new_fd;
 }
 
@@ -80,14 +78,16 @@ EXPORT int dup(int fd)
 }
 
 /* A connect on the peer ends first, so that no attempt can land on its replacement. */
-static bool before_replacing(int old_fd, int new_fd)
+static inline bool before_replacing(int old_fd, int new_fd)
 {
-    int saved_errno = errno;
-    if (old_fd != new_fd && descriptor_is_watched(descriptor_find(new_fd)) &&
-        kernel_fcntl(old_fd, F_GETFD, 0) >= 0)
-        forget_descriptor(new_fd);
-    errno = saved_errno;
-    return new_fd == STDERR_FILENO && shim_before_replacing_stderr();
+    struct descriptor *replaced = descriptor_find(new_fd);
+    if (descriptor_is_watched(replaced) && old_fd != new_fd) {
+        int saved_errno = errno;
+        if (kernel_fcntl(old_fd, F_GETFD, 0) >= 0)
+            forget_descriptor(new_fd, replaced);
+        errno = saved_errno;
+    }
+    return unlikely(new_fd == STDERR_FILENO) && shim_before_replacing_stderr();
 }
 
 static int after_replacing(int old_fd, int result, bool redirects_stderr)

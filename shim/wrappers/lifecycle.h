@@ -20,10 +20,11 @@ extern bool shim_is_supervised;
 bool shim_start(void) __attribute__((cold));
 
 /* Whether a network call is ours to handle, or only to forward. A hook's own calls are not. */
-static inline bool shim_is_active(void)
+ALWAYS_INLINE bool shim_is_active(void)
 {
     enum shim_state state = atomic_load_explicit(&shim_state, memory_order_acquire);
-    return state == SHIM_ACTIVE ? !lock_is_mine : state == SHIM_UNSTARTED && shim_start();
+    return likely(state == SHIM_ACTIVE) ? likely(!lock_is_mine)
+                                        : state == SHIM_UNSTARTED && shim_start();
 }
 
 /* The process is ending. Makes no system call unless there is something to say. */

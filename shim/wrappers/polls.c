@@ -10,18 +10,10 @@ static inline bool is_plain(nfds_t count)
     return waits_are_plain();
 }
 
-__attribute__((noinline)) static int poll_watched(struct pollfd *entries, nfds_t count,
-                                                  int timeout_ms)
-{
-    struct wait wait = wait_begin(wait_timeout_from_ms(timeout_ms), NULL);
-    int ready = wait_may_forward(&wait) ? REAL(poll)(entries, count, timeout_ms) : WAIT_NOT_BEGUN;
-    return poll_finish(&wait, ready, entries, count);
-}
-
 EXPORT int poll(struct pollfd *entries, nfds_t count, int timeout_ms)
 {
-    return is_plain(count) ? REAL(poll)(entries, count, timeout_ms)
-                           : poll_watched(entries, count, timeout_ms);
+    return likely(is_plain(count)) ? REAL(poll)(entries, count, timeout_ms)
+                                   : poll_watched(entries, count, timeout_ms);
 }
 
 /* `real` takes `timeout`, whose type depends on the size of the program's time_t. */

@@ -6,15 +6,21 @@
 
 #include <sys/sendfile.h>
 
-__attribute__((always_inline)) static inline ssize_t send_if_active(const struct transfer *transfer)
+__attribute__((noinline)) static ssize_t forward(struct transfer transfer)
 {
-    bool may_pass_sockets = transfer->form == FORM_MESSAGE || transfer->form == FORM_MESSAGES;
-    if (may_pass_sockets && descriptors_are_watched())
-        send_hand_over_rights(*transfer);
-    return shim_is_active() ? send_with_retries(transfer) : transfer->move(transfer);
+    return transfer.move(&transfer);
 }
 
-static ssize_t move_by_send(const struct transfer *out)
+ALWAYS_INLINE ssize_t send_if_active(struct transfer transfer)
+{
+    bool may_pass_sockets = transfer.form == FORM_MESSAGE || transfer.form == FORM_MESSAGES;
+    if (may_pass_sockets && unlikely(descriptors_are_watched()))
+        send_hand_over_rights(transfer);
+    return likely(shim_is_active()) ? send_with_retries(transfer.move, transfer)
+                                    : forward(transfer);
+}
+
+static inline ssize_t move_by_send(const struct transfer *out)
 {
     return REAL(send)(out->fd, out->data, out->count, out->flags);
 }
@@ -22,10 +28,10 @@ static ssize_t move_by_send(const struct transfer *out)
 EXPORT ssize_t send(int fd, const void *bytes, size_t count, int flags)
 {
     return send_if_active(
-        &(struct transfer){move_by_send, fd, flags, bytes, count, .form = FORM_BYTES});
+        (struct transfer){move_by_send, fd, flags, bytes, count, .form = FORM_BYTES});
 }
 
-static ssize_t move_by_sendto(const struct transfer *out)
+static inline ssize_t move_by_sendto(const struct transfer *out)
 {
     return REAL(sendto)(out->fd, out->data, out->count, out->flags, out->address,
                         out->address_length);
@@ -34,11 +40,11 @@ static ssize_t move_by_sendto(const struct transfer *out)
 EXPORT ssize_t sendto(int fd, const void *bytes, size_t count, int flags, const struct sockaddr *to,
                       socklen_t to_length)
 {
-    return send_if_active(&(struct transfer){move_by_sendto, fd, flags, bytes, count, FORM_BYTES,
-                                             .address = to, .address_length = to_length});
+    return send_if_active((struct transfer){move_by_sendto, fd, flags, bytes, count, FORM_BYTES,
+                                            .address = to, .address_length = to_length});
 }
 
-static ssize_t move_by_sendmsg(const struct transfer *out)
+static inline ssize_t move_by_sendmsg(const struct transfer *out)
 {
     return REAL(sendmsg)(out->fd, out->data, out->flags);
 }
@@ -46,18 +52,18 @@ static ssize_t move_by_sendmsg(const struct transfer *out)
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     return send_if_active(
-        &(struct transfer){move_by_sendmsg, fd, flags, message, 1, .form = FORM_MESSAGE});
+        (struct transfer){move_by_sendmsg, fd, flags, message, 1, .form = FORM_MESSAGE});
 }
 
-static ssize_t move_by_sendmmsg(const struct transfer *out)
+static inline ssize_t move_by_sendmmsg(const struct transfer *out)
 {
     return REAL(sendmmsg)(out->fd, (struct mmsghdr *)out->data, (unsigned)out->count, out->flags);
 }
 
 EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, mmsg_flags flags)
 {
-    return (int)send_if_active(&(struct transfer){move_by_sendmmsg, fd, (int)flags, messages, count,
-                                                  .form = FORM_MESSAGES});
+    return (int)send_if_active((struct transfer){move_by_sendmmsg, fd, (int)flags, messages, count,
+                                                 .form = FORM_MESSAGES});
 }
 
 static inline bool may_be_a_send(int fd)
@@ -66,15 +72,15 @@ static inline bool may_be_a_send(int fd)
 }
 
 /* For the calls that take any file. */
-__attribute__((always_inline)) static inline ssize_t write_if_active(struct transfer *transfer)
+ALWAYS_INLINE ssize_t write_if_active(struct transfer transfer)
 {
-    transfer->takes_any_file = true;
-    if (descriptor_watch(descriptor_find(transfer->fd)) != WATCH_NONE)
+    transfer.takes_any_file = true;
+    if (likely(descriptor_watch(descriptor_find(transfer.fd)) != WATCH_NONE))
         return send_if_active(transfer);
-    return shim_is_active() ? send_if_covered(*transfer) : transfer->move(transfer);
+    return shim_is_active() ? send_if_covered(transfer) : forward(transfer);
 }
 
-static ssize_t move_by_write(const struct transfer *out)
+static inline ssize_t move_by_write(const struct transfer *out)
 {
     return REAL(write)(out->fd, out->data, out->count);
 }
@@ -83,7 +89,7 @@ static ssize_t move_by_write(const struct transfer *out)
 __attribute__((noinline)) static ssize_t write_to_socket(int fd, const void *bytes, size_t count)
 {
     return write_if_active(
-        &(struct transfer){move_by_write, fd, 0, bytes, count, .form = FORM_BYTES});
+        (struct transfer){move_by_write, fd, 0, bytes, count, .form = FORM_BYTES});
 }
 
 EXPORT ssize_t write(int fd, const void *bytes, size_t count)
@@ -91,7 +97,7 @@ EXPORT ssize_t write(int fd, const void *bytes, size_t count)
     return may_be_a_send(fd) ? write_to_socket(fd, bytes, count) : REAL(write)(fd, bytes, count);
 }
 
-static ssize_t move_by_writev(const struct transfer *out)
+static inline ssize_t move_by_writev(const struct transfer *out)
 {
     return REAL(writev)(out->fd, out->data, (int)out->count);
 }
@@ -101,21 +107,21 @@ EXPORT ssize_t writev(int fd, const struct iovec *pieces, int count)
     if (!may_be_a_send(fd) || count <= 0)
         return REAL(writev)(fd, pieces, count);
     return write_if_active(
-        &(struct transfer){move_by_writev, fd, 0, pieces, (size_t)count, .form = FORM_VECTOR});
+        (struct transfer){move_by_writev, fd, 0, pieces, (size_t)count, .form = FORM_VECTOR});
 }
 
-static ssize_t move_by_sendfile(const struct transfer *out)
+static inline ssize_t move_by_sendfile(const struct transfer *out)
 {
     return REAL(sendfile)(out->fd, out->source_fd, (off_t *)out->data, out->count);
 }
 
 /* Its errors may be the file's, so it is wrapped only for faults and for a connect under way. */
-static inline ssize_t send_file(ssize_t (*move)(const struct transfer *), int fd, int source_fd,
-                                void *offset, size_t count)
+static inline ssize_t send_file(transfer_move *move, int fd, int source_fd, void *offset,
+                                size_t count)
 {
     struct transfer transfer = {move, fd, 0, offset, count, FORM_FILE, .source_fd = source_fd};
     return links_may_exist() || descriptor_is_watched(descriptor_find(fd))
-               ? write_if_active(&transfer)
+               ? write_if_active(transfer)
                : move(&transfer);
 }
 
@@ -125,7 +131,7 @@ EXPORT ssize_t sendfile(int fd, int source_fd, off_t *offset, size_t count)
 }
 
 #ifdef __GLIBC__
-static ssize_t move_by_sendfile64(const struct transfer *out)
+static inline ssize_t move_by_sendfile64(const struct transfer *out)
 {
     return REAL(sendfile64)(out->fd, out->source_fd, (off64_t *)out->data, out->count);
 }
@@ -137,7 +143,7 @@ EXPORT ssize_t sendfile64(int fd, int source_fd, off64_t *offset, size_t count)
 #endif
 
 #ifdef HAS_TIME64_NAMES
-static ssize_t move_by_sendmsg64(const struct transfer *out)
+static inline ssize_t move_by_sendmsg64(const struct transfer *out)
 {
     return REAL(__sendmsg64)(out->fd, out->data, out->flags);
 }
@@ -145,10 +151,10 @@ static ssize_t move_by_sendmsg64(const struct transfer *out)
 EXPORT ssize_t __sendmsg64(int fd, const struct msghdr *message, int flags)
 {
     return send_if_active(
-        &(struct transfer){move_by_sendmsg64, fd, flags, message, 1, .form = FORM_MESSAGE});
+        (struct transfer){move_by_sendmsg64, fd, flags, message, 1, .form = FORM_MESSAGE});
 }
 
-static ssize_t move_by_sendmmsg64(const struct transfer *out)
+static inline ssize_t move_by_sendmmsg64(const struct transfer *out)
 {
     return REAL(__sendmmsg64)(out->fd, (struct mmsghdr *)out->data, out->count, out->flags);
 }
@@ -156,6 +162,6 @@ static ssize_t move_by_sendmmsg64(const struct transfer *out)
 EXPORT int __sendmmsg64(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     return send_if_active(
-        &(struct transfer){move_by_sendmmsg64, fd, flags, messages, count, .form = FORM_MESSAGES});
+        (struct transfer){move_by_sendmmsg64, fd, flags, messages, count, .form = FORM_MESSAGES});
 }
 #endif

@@ -9,11 +9,12 @@
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     bool is_oversize = length > sizeof(struct sockaddr_storage); /* EINVAL, whatever it holds */
-    if (!shim_is_active() || lookup_is_under_way() || is_oversize)
+    if (unlikely(!shim_is_active() || lookup_is_under_way() || is_oversize))
         return REAL(connect)(fd, address, length);
+    if (likely(!shim_is_supervised))
+        return connect_with_retries(fd, address, length);
     stream_before_connect(fd);
-    return shim_is_supervised ? REAL(connect)(fd, address, length)
-                              : connect_with_retries(fd, address, length);
+    return REAL(connect)(fd, address, length);
 }
 
 EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
@@ -25,7 +26,7 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
         return result;
     struct descriptor *descriptor = descriptor_claim(fd);
     if (descriptor)
-        descriptor->has_notes = descriptor->is_bound_to_any_port = true;
+        descriptor->has_rare_notes = descriptor->is_bound_to_any_port = true;
     return result;
 }
 
@@ -57,7 +58,7 @@ EXPORT int shutdown(int fd, int how)
 static int get_option(getsockopt_function *real, int fd, int level, int name, void *value,
                       socklen_t *length)
 {
-    if (descriptor_is_watched(descriptor_find(fd)))
+    if (unlikely(descriptor_is_watched(descriptor_find(fd))))
         return connection_getsockopt(real, fd, level, name, value, length);
     return real(fd, level, name, value, length);
 }
@@ -65,7 +66,7 @@ static int get_option(getsockopt_function *real, int fd, int level, int name, vo
 static int set_option(setsockopt_function *real, int fd, int level, int name, const void *value,
                       socklen_t length)
 {
-    if (descriptor_is_watched(descriptor_find(fd)))
+    if (unlikely(descriptor_is_watched(descriptor_find(fd))))
         return connection_setsockopt(real, fd, level, name, value, length);
     enum tuned_option tuned = tuning_option_for(level, name);
     if (tuned == TUNED_OPTION_COUNT)
@@ -74,7 +75,7 @@ static int set_option(setsockopt_function *real, int fd, int level, int name, co
     struct descriptor *descriptor = result == 0 ? descriptor_claim(fd) : NULL;
     if (descriptor) {
         descriptor->chosen_options[tuned] = tuning_read_option(fd, tuned);
-        descriptor->has_notes = true;
+        descriptor->has_rare_notes = true;
     }
     return result;
 }
