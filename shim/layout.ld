@@ -27,10 +27,10 @@ SECTIONS {
     .text.healthy : {
         *(.text.socket .text.connect .text.connect_with_retries .text.getsockopt .text.setsockopt)
         *(.text.accept .text.accept4 .text.close .text.read .text.readv .text.recv .text.recvfrom)
-        *(.text.write .text.write_to_socket .text.writev .text.send .text.sendto)
+        *(.text.write .text.write_to_socket .text.writev .text.send .text.sendto .text.sendmsg .text.send_transfer* .text.move_by_send*)
         *(.text.epoll_ctl .text.epoll_wait .text.epoll_pwait .text.epoll_finish)
         *(.text.epoll_index_add .text.epoll_index_find .text.epoll_waiters_of)
-        *(.text.poll .text.poll_watched .text.poll_finish)
+        *(.text.poll .text.poll_watched)
     }
 } INSERT BEFORE .text;
 

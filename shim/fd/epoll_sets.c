@@ -30,12 +30,12 @@ static uintptr_t this_thread(void)
 }
 
 /* A name is a serial number over the low bits of the set's first descriptor. */
-int epoll_set_name(int epoll_fd)
+int epoll_set_give_name(int epoll_fd)
 {
     static _Atomic unsigned serial;
     struct descriptor *set = descriptor_claim(epoll_fd);
-    if (!set || PEEK(set->set_name) != 0)
-        return epoll_set_of(epoll_fd);
+    if (!set)
+        return -1;
     unsigned next = (PEEK(serial) + 1) % (INT_MAX / DESCRIPTORS_IN_A_BLOCK);
     int name = (int)next * DESCRIPTORS_IN_A_BLOCK + epoll_fd % DESCRIPTORS_IN_A_BLOCK;
     POKE(serial, next);
@@ -100,11 +100,19 @@ enum epoll_waiters epoll_set_waiters(int set)
 }
 
 enum {
-    INDEX_SETS = 4096
+    INDEX_SETS = 4096,
+    HINT_FD_MASK = DESCRIPTOR_BLOCKS * DESCRIPTORS_IN_A_BLOCK - 1
 };
 
-/* A hint is half a hash over a descriptor number. It is never removed, only found to be stale. */
-static _Atomic uint64_t hints[INDEX_SETS][EPOLL_INDEX_WAYS];
+/*
+ * A hint is a few bits of a hash over a descriptor number. It is never removed, only found to be
+ * stale. The first two of all sets lie together, so that a quiet program touches few pages.
+ */
+static _Atomic uint32_t *hint_at(uint64_t hash, int way)
+{
+    static _Atomic uint32_t hints[EPOLL_INDEX_WAYS / 2][INDEX_SETS][2];
+    return &hints[way / 2][hash % INDEX_SETS][way % 2];
+}
 
 static int set_of(const struct registration *registration)
 {
@@ -154,56 +162,59 @@ static uint64_t hash_of(int set, uint64_t data)
     return hash_mix(data, (uint64_t)set << 48) | UINT64_C(1) << 63;
 }
 
-static uint64_t hint_for(uint64_t hash, int fd)
+static uint32_t hint_for(uint64_t hash, int fd)
 {
-    return (hash & ~(uint64_t)UINT32_MAX) | (uint32_t)fd;
+    return ((uint32_t)(hash >> 32) & ~(uint32_t)HINT_FD_MASK) | (uint32_t)fd;
 }
 
-static uint64_t hash_of_registration(const struct registration *registration)
+static inline uint64_t hash_of_registration(const struct registration *registration)
 {
     return hash_of(set_of(registration), PEEK(registration->data));
 }
 
-static bool is_stale(uint64_t hint)
+static bool is_stale(uint32_t hint, uint64_t set_hash)
 {
-    int fd = (int)(uint32_t)hint;
+    int fd = (int)(hint & HINT_FD_MASK);
     const struct descriptor *descriptor = descriptor_find(fd);
     bool is_sought = descriptor && (descriptor_is_watched(descriptor) || descriptor->stream.link);
-    for (int i = 0; hint != 0 && is_sought && i < MAX_REGISTRATIONS; i++)
-        if (hint_for(hash_of_registration(&descriptor->registrations[i]), fd) == hint)
+    for (int i = 0; hint != 0 && is_sought && i < MAX_REGISTRATIONS; i++) {
+        uint64_t hash = hash_of_registration(&descriptor->registrations[i]);
+        if (hint_for(hash, fd) == hint && hash % INDEX_SETS == set_hash % INDEX_SETS)
             return false;
+    }
     return true;
 }
 
 /* If the set is full, the socket's failure reaches the program as it would without us. */
 static void add_hint(uint64_t hash, int fd)
 {
-    _Atomic uint64_t *set = hints[hash % INDEX_SETS];
-    uint64_t hint = hint_for(hash, fd);
-    for (int way = 0; way < EPOLL_INDEX_WAYS; way++)
-        if (set[way] == hint)
+    uint32_t hint = hint_for(hash, fd);
+    uint32_t old;
+    for (int way = 0; way < EPOLL_INDEX_WAYS && (old = *hint_at(hash, way)); way++)
+        if (likely(old == hint))
             return;
     for (int way = 0; way < EPOLL_INDEX_WAYS; way++) {
-        uint64_t old = set[way];
-        if (is_stale(old) && atomic_compare_exchange_strong(&set[way], &old, hint))
+        old = *hint_at(hash, way);
+        if (is_stale(old, hash) && atomic_compare_exchange_strong(hint_at(hash, way), &old, hint))
             return;
     }
 }
 
-void epoll_index_add(int fd, const struct descriptor *descriptor)
+__attribute__((flatten)) void epoll_index_add(int fd, const struct descriptor *descriptor)
 {
     for (int i = 0; i < MAX_REGISTRATIONS; i++)
         if (set_of(&descriptor->registrations[i]) >= 0)
             add_hint(hash_of_registration(&descriptor->registrations[i]), fd);
 }
 
-int epoll_index_find(int epoll_fd, uint64_t data, int fds[EPOLL_INDEX_WAYS])
+__attribute__((flatten)) int epoll_index_find(int epoll_fd, uint64_t data,
+                                              int fds[EPOLL_INDEX_WAYS])
 {
     uint64_t hash = hash_of(epoll_set_of(epoll_fd), data);
     int count = 0;
-    uint64_t hint;
-    for (int way = 0; way < EPOLL_INDEX_WAYS && (hint = hints[hash % INDEX_SETS][way]); way++) {
-        int fd = (int)(uint32_t)hint;
+    uint32_t hint;
+    for (int way = 0; way < EPOLL_INDEX_WAYS && (hint = *hint_at(hash, way)); way++) {
+        int fd = (int)(hint & HINT_FD_MASK);
         struct epoll_event event;
         if (hint == hint_for(hash, fd) &&
             epoll_find_registration(descriptor_find(fd), epoll_fd, &event) &&

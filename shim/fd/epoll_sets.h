@@ -17,14 +17,19 @@ static inline int epoll_set_of(int epoll_fd)
     return (likely(descriptor) ? PEEK(descriptor->set_name) : 0) - 1;
 }
 
+int epoll_set_give_name(int epoll_fd);
+
 /* The same, but gives it one. */
-int epoll_set_name(int epoll_fd);
+static inline int epoll_set_name(int epoll_fd)
+{
+    int set = epoll_set_of(epoll_fd);
+    return likely(set >= 0) ? set : epoll_set_give_name(epoll_fd);
+}
 
 /* After any dup, since we cannot tell which descriptors are epoll sets. */
 static inline void epoll_set_note_copy(int old_fd, struct descriptor *copy)
 {
-    int set = epoll_set_of(old_fd);
-    POKE(copy->set_name, (likely(set >= 0) ? set : epoll_set_name(old_fd)) + 1);
+    POKE(copy->set_name, epoll_set_name(old_fd) + 1);
 }
 
 void epoll_set_note_first_control(int epoll_fd) __attribute__((cold));

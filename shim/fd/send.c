@@ -13,6 +13,7 @@
 #include "shim/os/signals.h"
 #include "shim/os/socket.h"
 
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <string.h>

@@ -3,13 +3,10 @@
 
 #include "shim/core/breaker.h"
 #include "shim/core/hint.h"
-#include "shim/core/process.h"
 #include "shim/core/runtime.h"
 #include "shim/core/statistics.h"
 #include "shim/fd/link.h"
 #include "shim/fd/transfer.h"
-
-#include <errno.h>
 
 ssize_t send_on_slow_path(struct transfer transfer);
 ssize_t send_after_failure(struct transfer transfer, int entry_errno);
@@ -33,23 +30,6 @@ ALWAYS_INLINE void send_note_success(int fd)
     if (unlikely(PEEK(hint_state) == HINT_HELD) &&
         descriptor_watch(descriptor_find(fd)) != WATCH_NONE)
         hint_forget();
-}
-
-/*
- * Inlined into each wrapper, where the healthy path comes down to a few loads and one addition.
- * `move` is the transfer's own, apart from it so that it is inlined too.
- */
-ALWAYS_INLINE ssize_t send_with_retries(transfer_move *move, struct transfer transfer)
-{
-    if (unlikely(!send_is_plain(descriptor_find(transfer.fd), transfer.flags)))
-        return send_on_slow_path(transfer);
-    int entry_errno = *thread_errno();
-    struct transfer lent = transfer;
-    ssize_t sent = move(&lent);
-    if (unlikely(sent < 0))
-        return errno == EAGAIN ? sent : send_after_failure(transfer, entry_errno);
-    send_note_success(transfer.fd);
-    return sent;
 }
 
 /* For a write or a sendfile to a descriptor that we never saw connect, while links_may_exist. */

@@ -5,12 +5,8 @@
 
 #include <sys/socket.h>
 
-struct transfer;
-/* Makes the real call. */
-typedef ssize_t transfer_move(const struct transfer *transfer);
-
 struct transfer {
-    transfer_move *move;
+    ssize_t (*move)(const struct transfer *transfer); /* makes the real call */
     int fd;
     int flags;
     const void *data; /* bytes, iovecs, a msghdr, mmsghdrs or a file's offset, as `form` says */
