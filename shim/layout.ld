@@ -31,6 +31,17 @@ SECTIONS {
         *(.text.epoll_ctl .text.epoll_wait .text.epoll_pwait .text.epoll_finish)
         *(.text.epoll_index_add .text.epoll_index_find .text.epoll_waiters_of)
         *(.text.poll .text.poll_watched)
+        *(.text.getaddrinfo .text.lookup_is_ours .text.lookup_with_retries .text.ask .text.ask.*)
+        *(.text.read_answer .text.lookup_read_addrinfo .text.answer_add .text.destination_set_name)
+        *(.text.known_names_remember .text.names_remember .text.call_count_plain_success)
+        *(.text.address_hash .text.address_from_sockaddr .text.destination_init)
+        *(.text.destination_key .text.counts_row_for .text.call_health_key .text.call_tally_for)
+        *(.text.shared_state_flush_now_and_then .text.follow_up .text.destination_set_sockaddr)
+        *(.text.known_names_recall .text.names_recall .text.best_way* .text.destination_is_trusted)
+        *(.text.stand_ins_note_connect .text.hand_overs_follow .text.hand_overs_are_watched)
+        */core/recent_dials.o(.text*) *(.text.endpoint_key .text.host_hash .text.repeat_remember)
+        *(.text.ready_check_is_wanted .text.slow_path_checks_readiness)
+        *(.text.history_has_lately_failed)
     }
 } INSERT BEFORE .text;
 
