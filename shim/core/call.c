@@ -115,7 +115,7 @@ void call_begin_attempt(struct call *call, int64_t now_ns)
     call->began_ns = now_ns;
     call->attempt_is_injected = false;
     call->attempt_was_not_ready = false;
-    call->is_admitted = false;
+    call->is_admitted = call->is_put_off = false;
     call->refusals /= 2; /* its crowd is probably still there */
 }
 
@@ -211,17 +211,26 @@ static void end(struct call *call, enum retryshim_outcome outcome,
     hooks_announce_end(attempt, retry, outcome);
 }
 
+/* When something of its own may end its wait. */
+static int64_t own_review_ns(const struct call *call, int64_t now_ns)
+{
+    return smaller(own_timeouts_end_ns(call, successes(call->row), now_ns),
+                   call->startup_ends_ns != 0 ? call->startup_ends_ns : UNLIMITED);
+}
+
 /* Sets when to ask call_admit next: when the attempt is due, or for a look before that. */
 static void plan_look(struct call *call, int64_t now_ns)
 {
     bool may_be_released = call->has_stand_ins || call->rules_version != 0;
-    int64_t due_ns =
-        smaller(call->attempt_due_ns, own_timeouts_end_ns(call, successes(call->row), now_ns));
+    int64_t due_ns = smaller(call->attempt_due_ns, own_review_ns(call, now_ns));
     if (may_be_released)
         due_ns = smaller(due_ns, now_ns + LOOK_INTERVAL_NS);
-    if (call->startup_ends_ns != 0)
-        due_ns = smaller(due_ns, call->startup_ends_ns);
     call->retry.due_ns = larger(due_ns, now_ns);
+}
+
+int64_t call_latest_look_ns(const struct call *call, int64_t now_ns)
+{
+    return smaller(retry_deadline_ns(&call->retry), own_review_ns(call, now_ns));
 }
 
 enum verdict call_end_attempt(struct call *call, int error, const struct answer *answer,
@@ -318,8 +327,10 @@ bool call_admit(struct call *call, int64_t now_ns)
         call->leaves_for = reason;
     else
         call_exempt(call, reason);
-    if (reason == REASON_NONE && now_ns >= call->attempt_due_ns)
+    if (reason == REASON_NONE && now_ns >= call->attempt_due_ns) {
         call->attempt_due_ns = breaker_admit(for_breaker(call), &call->refusals, now_ns);
+        call->is_put_off = call->attempt_due_ns > now_ns;
+    }
     call->is_admitted = reason != REASON_NONE || call->attempt_due_ns <= now_ns;
     if (!call->is_admitted) {
         call_log_long_wait(call, now_ns);

@@ -41,6 +41,7 @@ struct call {
     bool was_slow; /* the last attempt was */
     bool is_open;
     bool is_admitted;
+    bool is_put_off;            /* by the rate */
     bool attempt_is_injected;   /* its failure is a fault rule's */
     bool attempt_was_not_ready; /* the server accepted it, but does not serve yet */
     bool is_eventful;           /* something was retried or injected */

@@ -191,7 +191,7 @@ static void give_up(struct dial *dial, enum reason reason, int64_t now_ns)
 static int64_t crowd_delay_ns(void)
 {
     const int64_t crowd = 100;
-    return smaller(larger(dial_count - crowd, 0) * 10 * MILLISECOND, 5 * SECOND);
+    return smaller(larger(dial_count - crowd, 0) * 10 * MILLISECOND, LONGEST_BACKSTOP_DELAY_NS);
 }
 
 /* If the socket cannot be parked, finish_if_unparked steps in before anyone can look. */
@@ -204,7 +204,7 @@ static void rest(struct dial *dial, int64_t now_ns)
         dial->caller = CALLER_AWAY;
     if (dial->caller != CALLER_BLOCKED && !is_watched_unseen(dial) &&
         parking_begin(&dial->parking, dial->fd, &dial->peer.inet, &dial->tuning, now_ns,
-                      capped_sum(dial->wake_ns, crowd_delay_ns()))) {
+                      parking_delay(dial->wake_ns, crowd_delay_ns()))) {
         dial->is_used = true;
         dial->holds_wakeup_error = false;
     } else if (leave_idle(dial))
@@ -498,23 +498,24 @@ static void finish_if_unparked(struct dial *dial, int64_t now_ns)
 }
 
 /* A socket that stays as it is misleads nobody, and the backstop ends a loan that lasts. */
-static bool is_lent_briefly(const struct dial *dial, enum socket_state state, int64_t now_ns)
+static bool may_stay_lent(const struct dial *dial, enum socket_state state, int64_t now_ns)
 {
-    bool is_still = dial->keeps_connection ? now_ns - dial->call.retry.due_ns < SECOND
-                                           : dial->parking.is_parked && state == SOCKET_CONNECTING;
-    return is_still && socket_audience(dial->fd) == SOCKET_LENT;
+    return dial->keeps_connection ? now_ns - dial->call.retry.due_ns < SECOND
+                                  : dial->parking.is_parked && state == SOCKET_CONNECTING;
 }
 
 static void watch_rest(struct dial *dial, int64_t now_ns)
 {
     enum socket_state state = socket_handshake_state(dial->fd);
+    bool is_private = dial->caller == CALLER_BLOCKED && !dial->keeps_connection;
+    enum socket_audience audience = is_private ? SOCKET_PRIVATE : socket_audience(dial->fd);
     if (state == SOCKET_CONNECTED && !dial->keeps_connection) {
         /* Another holder of the socket has connected it, and that connection is not ours to end. */
         dial_abandon(dial, now_ns);
         enter(dial, CONNECTED, UNLIMITED);
-    } else if (is_lent_briefly(dial, state, now_ns))
+    } else if (audience == SOCKET_LENT && may_stay_lent(dial, state, now_ns))
         dial->wake_ns = larger(dial->wake_ns, now_ns + LOAN_LOOK_NS);
-    else if (is_watched_unseen(dial))
+    else if (audience != SOCKET_PRIVATE && dial->caller != CALLER_BLOCKED)
         give_up(dial, REASON_SHARED_SOCKET, now_ns);
     else if (state != SOCKET_CONNECTING && parking_was_aborted(&dial->parking, dial->fd))
         give_up(dial, REASON_UNSEEN_WAIT, now_ns);
@@ -562,7 +563,15 @@ size_t dial_send(struct dial *dial, const struct iovec *pieces, size_t count, in
 bool dial_postpone(struct dial *dial, int64_t now_ns)
 {
     return dial->phase == WAITING && !rest_is_over(dial, now_ns) &&
-           parking_lasts_until(&dial->parking, dial->wake_ns);
+           dial->wake_ns <= parking_lasts_until_ns(&dial->parking);
+}
+
+int64_t dial_latest_wake_ns(const struct dial *dial, int64_t now_ns)
+{
+    if (dial->phase != WAITING)
+        return dial->wake_ns;
+    return larger(dial->wake_ns, smaller(call_latest_look_ns(&dial->call, now_ns),
+                                         parking_lasts_until_ns(&dial->parking)));
 }
 
 static void review_limit(struct dial *dial)

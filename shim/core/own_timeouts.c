@@ -1,6 +1,7 @@
 #include "shim/core/own_timeouts.h"
 
 #include "shim/core/recent_dials.h"
+#include "shim/core/timers.h"
 
 enum {
     REMEMBERED_DESTINATIONS = 128
@@ -37,8 +38,13 @@ static bool may_have_lost_race(const struct call *call, uint64_t successes)
 void own_timeouts_note_abandoned(const struct call *call, uint64_t successes, int64_t now_ns)
 {
     struct patience *patience = patience_for(call);
-    if (patience && call->retry.error != 0 && !may_have_lost_race(call, successes))
-        patience_note_abandoned(patience, call->retry.started_ns, successes, now_ns);
+    if (!patience || call->retry.error == 0 || may_have_lost_race(call, successes))
+        return;
+    bool was_confirmed = patience->is_confirmed && patience->timeout_ns != 0;
+    patience_note_abandoned(patience, call->retry.started_ns, successes, now_ns);
+    /* Only then does it come to hold for calls that wait already. */
+    if (patience->is_confirmed && !was_confirmed)
+        timers_break_up_lines(now_ns);
 }
 
 int64_t own_timeouts_end_ns(const struct call *call, uint64_t successes, int64_t now_ns)

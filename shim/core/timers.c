@@ -1,5 +1,6 @@
 #include "shim/core/timers.h"
 
+#include "shim/core/process.h"
 #include "shim/os/kernel.h"
 
 #include <string.h>
@@ -8,7 +9,9 @@ enum {
     FIRST_CAPACITY = 256,
     CHILDREN = 8,
     COSTLY_FIRINGS_IN_A_TURN = 32,
-    FIRINGS_IN_A_TURN = 4096
+    FIRINGS_IN_A_TURN = 4096,
+    LINES = 256,
+    LONGEST_LINE_SLACK_MS = 50
 };
 
 struct node {
@@ -25,6 +28,13 @@ static size_t count;
 static size_t capacity;
 /* Counted down from UNLIMITED, so that zero means no timer. */
 static _Atomic int64_t group_urgency[TIMER_GROUPS];
+
+static struct line {
+    uint64_t key;
+    struct timer *first;
+    unsigned length;
+    unsigned generation; /* a forked child has none of its parent's timers */
+} lines[LINES + 1];
 
 static bool make_room(void)
 {
@@ -83,7 +93,7 @@ static void cancel(struct timer *timer)
     timer->place = 0;
 }
 
-void timer_set(struct timer *timer, int64_t due_ns)
+static void schedule(struct timer *timer, int64_t due_ns)
 {
     if (timer->place != 0 && due_ns == UNLIMITED)
         cancel(timer);
@@ -94,6 +104,74 @@ void timer_set(struct timer *timer, int64_t due_ns)
     timers_next_ns = count > 0 ? heap[1].due_ns : UNLIMITED;
     if (due_ns < timers_next_in_group_ns(timer->group))
         group_urgency[timer->group] = UNLIMITED - due_ns;
+}
+
+static int64_t due_ns_of(const struct timer *timer)
+{
+    return timer->place != 0 ? heap[timer->place].due_ns : UNLIMITED;
+}
+
+static void leave_line(struct timer *timer)
+{
+    struct line *line = &lines[timer->line];
+    timer->line = 0;
+    timer->ahead->behind = timer->behind;
+    timer->behind->ahead = timer->ahead;
+    if (--line->length == 0 || line->first != timer)
+        return;
+    line->first = timer->behind;
+    schedule(line->first, smaller(due_ns_of(timer), due_ns_of(line->first)));
+}
+
+static struct line *line_for(uint64_t key)
+{
+    struct line *line = &lines[1 + key % LINES];
+    if (line->length == 0 || line->generation != process.generation)
+        *line = (struct line){.key = key, .generation = process.generation};
+    return line->key == key ? line : NULL;
+}
+
+bool timer_has_line(const struct timer *timer, uint64_t key)
+{
+    const struct line *line = line_for(hash_mix(key, timer->group));
+    return line && line->length > 0;
+}
+
+static void join_line(struct timer *timer, struct line *line)
+{
+    if (line->length++ == 0)
+        line->first = timer->ahead = timer;
+    timer->ahead = line->first->ahead;
+    timer->behind = line->first;
+    timer->ahead->behind = timer->behind->ahead = timer;
+    timer->line = (uint16_t)(line - lines);
+}
+
+void timer_set(struct timer *timer, int64_t due_ns)
+{
+    if (timer->line != 0)
+        leave_line(timer);
+    schedule(timer, due_ns);
+}
+
+/* It stays alone if another key has its line's place in the table. */
+void timer_set_in_line(struct timer *timer, uint64_t key, int64_t due_ns, int64_t latest_ns)
+{
+    struct line *line =
+        timer->line != 0 ? &lines[timer->line] : line_for(hash_mix(key, timer->group));
+    if (line && timer->line == 0)
+        join_line(timer, line);
+    /* The longer the line, the longer its first waits, so that one wake-up serves several. */
+    int64_t slack_ns = line ? smaller(line->length / 4, LONGEST_LINE_SLACK_MS) * MILLISECOND : 0;
+    bool is_behind = line && line->first != timer;
+    schedule(timer, is_behind ? latest_ns : smaller(due_ns + slack_ns, latest_ns));
+}
+
+void timers_break_up_lines(int64_t now_ns)
+{
+    for (struct line *line = lines; line < lines + LINES + 1; line++)
+        while (line->length > 0 && line->generation == process.generation)
+            timer_set(line->first, now_ns);
 }
 
 int64_t timers_next_in_group_ns(unsigned group)

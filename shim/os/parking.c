@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define BACKSTOP_SLACK_NS (250 * MILLISECOND)
-#define BACKSTOP_EXTENSION_NS (5 * SECOND)
+#define BACKSTOP_GRID_NS (250 * MILLISECOND)
 
 enum {
     UNREACHABLE_TTL = 255,
@@ -101,6 +101,12 @@ void parking_end(struct parking *parking, int fd)
     parking->backstop_ns = 0;
 }
 
+int64_t parking_delay(int64_t wake_ns, int64_t delay_ns)
+{
+    int64_t delayed_ns = capped_sum(wake_ns, delay_ns);
+    return larger(wake_ns, delayed_ns - delayed_ns % BACKSTOP_GRID_NS);
+}
+
 void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns)
 {
     int64_t needed_ns = capped_sum(wake_ns, BACKSTOP_SLACK_NS);
@@ -108,13 +114,13 @@ void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns)
         return;
     /* A wait that has been extended once is in a crowd, and will be again. */
     parking->backstop_ns =
-        parking->backstop_ns ? capped_sum(needed_ns, BACKSTOP_EXTENSION_NS) : needed_ns;
+        parking->backstop_ns ? parking_delay(needed_ns, LONGEST_BACKSTOP_DELAY_NS) : needed_ns;
     borrow(parking, fd, BORROWED_USER_TIMEOUT);
 }
 
-bool parking_lasts_until(const struct parking *parking, int64_t wake_ns)
+int64_t parking_lasts_until_ns(const struct parking *parking)
 {
-    return parking->is_parked && parking->backstop_ns >= capped_sum(wake_ns, BACKSTOP_SLACK_NS);
+    return parking->is_parked ? parking->backstop_ns - BACKSTOP_SLACK_NS : 0;
 }
 
 static bool is_bound_to_other_device(int fd)

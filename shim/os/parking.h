@@ -5,7 +5,10 @@
  */
 #pragma once
 
+#include "policy/base/number.h"
 #include "shim/os/socket.h"
+
+#define LONGEST_BACKSTOP_DELAY_NS (5 * SECOND)
 
 /* The options that parking borrows. */
 enum borrowed_option {
@@ -35,10 +38,14 @@ bool parking_begin(struct parking *parking, int fd, const union inet_sockaddr *p
 /* Consumes the error of a parked socket that has failed, and says whether someone caused it. */
 bool parking_was_aborted(struct parking *parking, int fd);
 
+/* Up to `delay_ns` after `wake_ns`, on a grid, so that a crowd's backstops come due together. */
+int64_t parking_delay(int64_t wake_ns, int64_t delay_ns);
+
 /* Keeps the backstop behind `wake_ns`. It also works on a real handshake, begun at `since_ns`. */
 void parking_set_backstop(struct parking *parking, int fd, int64_t wake_ns);
 
-bool parking_lasts_until(const struct parking *parking, int64_t wake_ns);
+/* The latest `wake_ns` that the backstop allows, or 0. */
+int64_t parking_lasts_until_ns(const struct parking *parking);
 
 /* Gives the program its options back. The handshake is left as it is. */
 void parking_end(struct parking *parking, int fd);
