@@ -28,6 +28,7 @@ static const char texts[REASON_COUNT][80] = {
     [REASON_TRIAL] = "one call was let fail, to see whether the program fails over",
     [REASON_EVENT_LOOP] = "this thread runs the event loop of a process that serves",
     [REASON_ANOTHER_LOOKUP] = "this process serves, and another thread already waits in a lookup",
+    [REASON_HEALTH_CHECK] = "a health check needs a rule that names its destination",
 };
 
 const char *reason_text(enum reason reason)

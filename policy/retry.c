@@ -86,6 +86,9 @@ enum reason destination_exemption(const struct destination *destination,
     /* telnet, OpenLDAP and Erlang look it up as they start, and carry on without an answer. */
     if (circumstances->is_own_name && match < MATCH_NAMED)
         return REASON_OWN_NAME;
+    /* Until it fails, a proxy goes on sending its clients to the dead server. */
+    if (circumstances->is_health_check && match < MATCH_NAMED)
+        return REASON_HEALTH_CHECK;
     if (match < MATCH_NAMED && destination->has_address &&
         address_is_link_local(&destination->address))
         return REASON_LINK_LOCAL;

@@ -26,6 +26,7 @@ int64_t backoff_next_ns(struct backoff *backoff, const struct policy *policy,
 struct circumstances {
     bool is_stream;
     bool is_unrepeatable; /* a corked, zero-copy or Fast Open send */
+    bool is_health_check; /* a connect that holds back the last packet of its handshake */
     bool is_own_name;     /* a lookup of this machine's host name */
 };
 

@@ -586,7 +586,8 @@ static void review_limit(struct dial *dial)
 
 static void open_call(struct dial *dial)
 {
-    dial->call.retry.circumstances.is_stream = true;
+    dial->call.retry.circumstances = (struct circumstances){
+        .is_stream = true, .is_health_check = !is_unix(dial) && socket_delays_last_ack(dial->fd)};
     call_open(&dial->call, (struct call_traits){0});
     review_limit(dial);
 }

@@ -55,3 +55,9 @@ int64_t own_timeouts_end_ns(const struct call *call, uint64_t successes, int64_t
     patience_note_waiting(patience, now_ns - call->retry.started_ns);
     return patience_end_ns(patience, call->retry.started_ns, successes);
 }
+
+bool own_timeouts_have_struck(const struct call *call)
+{
+    const struct patience *patience = patience_for(call);
+    return patience && patience->timeout_ns != 0 && patience->learnt_ns >= call->retry.started_ns;
+}

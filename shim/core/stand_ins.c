@@ -3,6 +3,7 @@
 #include "shim/core/habits.h"
 #include "shim/core/hand_overs.h"
 #include "shim/core/history.h"
+#include "shim/core/own_timeouts.h"
 #include "shim/core/recent_dials.h"
 #include "shim/core/serving.h"
 #include "shim/core/stand_in_sources.h"
@@ -123,7 +124,9 @@ static const struct stand_in *find_taker(const struct stand_in_set *found, int64
 
 /*
  * Calls that pile up for one server, while the program also uses a similar one that works, may be
- * a proxy's. Only an error can show whether it would fail over, so one call gets one, once.
+ * a proxy's. So may those of a server whose clients have begun to give up: it may have a backup
+ * that it never dials. Only an error can show whether it would fail over, so one call gets one,
+ * once.
  */
 static bool begin_trial(struct call *call, int64_t now_ns)
 {
@@ -136,9 +139,10 @@ static bool begin_trial(struct call *call, int64_t now_ns)
     site->next_test_ns = now_ns + TEST_INTERVAL_NS;
 
     const struct stand_in *taker = find_taker(stand_ins_gather_similar(call, now_ns), now_ns);
-    if (taker)
-        habits_set_trial(call->habits_owner, endpoint, taker->endpoint);
-    return taker;
+    bool is_worth_it = taker || (serving_in_event_loop() && own_timeouts_have_struck(call));
+    if (is_worth_it)
+        habits_set_trial(call->habits_owner, endpoint, taker ? taker->endpoint : endpoint);
+    return is_worth_it;
 }
 
 /*

@@ -136,6 +136,14 @@ bool socket_is_plain_tcp(int fd)
            kernel_option(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT) == 0;
 }
 
+/* The kernel also clears the option by itself, but only on a connection that has carried data. */
+bool socket_delays_last_ack(int fd)
+{
+    int is_quick = 1;
+    kernel_getsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &is_quick, sizeof is_quick);
+    return !is_quick;
+}
+
 bool socket_is_unix_stream(int fd)
 {
     int type = kernel_option(fd, SOL_SOCKET, SO_TYPE);

@@ -52,6 +52,8 @@ int64_t socket_timeout_ns(int fd, int option);
 
 /* TCP proper. MPTCP and Fast Open sockets cannot be parked, or told apart from connected ones. */
 bool socket_is_plain_tcp(int fd);
+/* With TCP_QUICKACK off, a handshake can be reset before the server has accepted it. */
+bool socket_delays_last_ack(int fd);
 bool socket_is_unix_stream(int fd);
 bool socket_has_peer(int fd);
 /* Whether its last connect was to this peer, however that went. */

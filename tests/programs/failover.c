@@ -108,16 +108,47 @@ BARE_AND_PRELOADED(nginx_passes_over_a_dead_upstream_that_is_unlike_the_other)
     EXPECT_EQ(failures_of(start_requests(100, "/")), 0);
 }
 
+/* Nothing shows that there is a backup until nginx has had an error. */
+BARE_AND_PRELOADED(nginx_turns_to_its_backup_once_a_client_has_given_up)
+{
+    start_upstream(TWO);
+    start_nginx("$RUN", LOOPBACK, 8000,
+                "location / { proxy_pass http://backed; } }"
+                "upstream backed { server " ONE ":7000; server " TWO ":7000 backup;");
+    EXPECT_BETWEEN(failures_of(start_requests(150, "/")), 0, is_preloaded ? 8 : 0);
+}
+
+static void start_haproxy(const char *servers)
+{
+    write_file("haproxy.cfg", text("global\n maxconn 200\n nbthread 2\n"
+                                   "listen proxy\n bind " LOOPBACK ":8000\n mode http\n"
+                                   " balance roundrobin\n option redispatch\n timeout connect 10s\n"
+                                   " timeout client 30s\n timeout server 30s\n%s\n",
+                                   servers));
+    start_listening("$RUN haproxy -db -f haproxy.cfg", LOOPBACK, 8000);
+}
+
 BARE_AND_PRELOADED(haproxy_passes_over_a_dead_upstream)
 {
     start_upstream(TWO);
-    write_file("haproxy.cfg", "global\n maxconn 200\n nbthread 2\n"
-                              "listen proxy\n bind " LOOPBACK ":8000\n mode http\n"
-                              " balance roundrobin\n option redispatch\n timeout connect 10s\n"
-                              " timeout client 30s\n timeout server 30s\n"
-                              " server one " ONE ":7000\n server two " TWO ":7000\n");
-    start_listening("$RUN haproxy -db -f haproxy.cfg", LOOPBACK, 8000);
+    start_haproxy("server one " ONE ":7000\n server two " TWO ":7000");
     EXPECT_EQ(failures_of(start_requests(100, "/")), 0);
+}
+
+#define WITH_CHECKED_BACKUP "server one " ONE ":7000 check\n server two " TWO ":7000 check backup"
+
+BARE_AND_PRELOADED(haproxy_finds_its_backup_by_a_tcp_check)
+{
+    start_upstream(TWO);
+    start_haproxy(WITH_CHECKED_BACKUP);
+    EXPECT_EQ(failures_of(start_requests(50, "/")), 0);
+}
+
+BARE_AND_PRELOADED(haproxy_finds_its_backup_by_an_http_check)
+{
+    start_upstream(TWO);
+    start_haproxy("option httpchk\n" WITH_CHECKED_BACKUP);
+    EXPECT_EQ(failures_of(start_requests(50, "/")), 0);
 }
 
 BARE_AND_PRELOADED(nginx_outlasts_a_restart_of_its_only_upstream)

@@ -3,6 +3,7 @@
 #include "tests/support/scenario.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 
 enum {
     CROWD = 5000,
@@ -71,6 +72,105 @@ AFTERWARDS(crowd_of_pending_sockets_shares_the_rate)
     EXPECT_ROW("connect", DESTINATION,
                text("calls=%d recovered=%d attempts=%d", CROWD, CROWD, attempts_seen(PORT)));
     EXPECT_BETWEEN(count_occurrences(scenario_stderr(), "\n"), 1, 50);
+}
+
+/* Large enough that all but the first of its line sleep for seconds. */
+enum {
+    LINE = 600,
+    WELL_BEFORE_THEY_WAKE_MS = 2500
+};
+
+struct line {
+    int epoll;
+    int fds[LINE];
+};
+
+static void form_line(struct line *line, int port)
+{
+    require_parking();
+    require_descriptors(2 * LINE + 100);
+    line->epoll = new_epoll();
+    for (int i = 0; i < LINE; i++) {
+        line->fds[i] = begin_connect(LOOPBACK, port);
+        struct epoll_event interest = {EPOLLOUT | EPOLLONESHOT, {.fd = line->fds[i]}};
+        MUST(epoll_ctl(line->epoll, EPOLL_CTL_ADD, line->fds[i], &interest));
+    }
+    EXPECT_EQ(next_events(line->epoll, 400), 0);
+}
+
+static void expect_outcomes(const struct line *line, int count, int error)
+{
+    struct epoll_event event;
+    for (int i = 0; i < count; i++) {
+        EXPECT_EQ(epoll_wait(line->epoll, &event, 1, WELL_BEFORE_THEY_WAKE_MS), 1);
+        EXPECT_EQ(socket_error(event.data.fd), error);
+    }
+}
+
+SCENARIO(crowd_wakes_its_loop_less_often_than_it_retries, "RETRY_DEADLINE=1m")
+{
+    leave_out_if(UNDER_SANITIZER, "the checker's own locks put threads to sleep");
+    struct line line;
+    struct rusage before, after;
+    form_line(&line, PORT);
+    count_attempts(PORT);
+    MUST(getrusage(RUSAGE_THREAD, &before));
+    EXPECT_EQ(next_events(line.epoll, 2000), 0);
+    MUST(getrusage(RUSAGE_THREAD, &after));
+    EXPECT_BETWEEN(after.ru_nvcsw - before.ru_nvcsw, 1, attempts_seen(PORT) / 2);
+}
+
+SCENARIO(end_of_a_line_connects_after_its_front_has_left, "RETRY_DEADLINE=1m RETRY_RATE=20")
+{
+    struct line line;
+    form_line(&line, PORT);
+    for (int i = 0; i < LINE - 1; i++)
+        close(line.fds[i]);
+    listen_on(LOOPBACK, PORT);
+    expect_outcomes(&line, 1, 0);
+}
+
+SCENARIO(line_for_a_dead_server_does_not_hold_up_another, "RETRY_DEADLINE=1m RETRY_FAILOVER=off")
+{
+    struct line dead, late;
+    form_line(&dead, OTHER_PORT);
+    form_line(&late, PORT);
+    MUST(listen(listen_on(LOOPBACK, PORT), LINE));
+    expect_outcomes(&late, LINE, 0);
+}
+
+static void *await_own_line(void *line)
+{
+    expect_outcomes(line, LINE, 0);
+    return NULL;
+}
+
+SCENARIO(each_loop_keeps_its_own_line_moving, "RETRY_DEADLINE=1m")
+{
+    struct line lines[2];
+    form_line(&lines[0], PORT);
+    form_line(&lines[1], PORT);
+    pthread_t thread = start_thread(await_own_line, &lines[1]);
+    MUST(listen(listen_on(LOOPBACK, PORT), 2 * LINE));
+    expect_outcomes(&lines[0], 1, 0);
+    join_thread(thread);
+}
+
+SCENARIO(edit_that_ends_the_retries_releases_a_whole_line,
+         "RETRY_DEADLINE=1m RETRY_CONFIG=rules.conf RETRY_RELOAD=200ms")
+{
+    struct line line;
+    write_file("rules.conf", "");
+    form_line(&line, PORT);
+    write_file("rules.conf", "retry attempts=1");
+    expect_outcomes(&line, LINE, ECONNREFUSED);
+}
+
+SCENARIO(line_ends_at_its_deadline, "RETRY_DEADLINE=2s RETRY_RATE=10 RETRY_BREAKER=off")
+{
+    struct line line;
+    form_line(&line, PORT);
+    expect_outcomes(&line, LINE, ECONNREFUSED);
 }
 
 static void *dial_until_refused(void *unused)

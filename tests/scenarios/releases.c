@@ -177,3 +177,29 @@ AFTERWARDS(jump_out_of_a_lookup_leaves_later_retries_on)
 {
     EXPECT_ROW("getaddrinfo", "localhost", "calls=1");
 }
+
+static int begin_health_check(void)
+{
+    int fd = socket_for(LOOPBACK, SOCK_STREAM | SOCK_NONBLOCK);
+    set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0);
+    EXPECT_ERRNO(connect_to(fd, LOOPBACK, PORT), EINPROGRESS);
+    return fd;
+}
+
+SCENARIO(health_check_gets_its_error_at_once, LONG "RETRY_STATS=always")
+{
+    EXPECT_EQ(await_outcome(begin_health_check()), ECONNREFUSED);
+}
+
+AFTERWARDS(health_check_gets_its_error_at_once)
+{
+    EXPECT_ROW("connect", DESTINATION, "calls=1 attempts=1 failed=1");
+    EXPECT_CONTAINS(scenario_stderr(), "health check");
+}
+
+SCENARIO(health_check_is_retried_where_a_rule_names_it, LONG "RETRY_RULES=to=" LOOPBACK)
+{
+    require_parking();
+    listen_after_refusals(2, PORT);
+    await_connection(begin_health_check(), PORT);
+}
