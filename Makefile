@@ -1,5 +1,5 @@
 # Builds and installs the product. V=1 shows whole commands.
-VERSION = 0.2.0
+VERSION = 0.3.0
 BUILD ?= build
 
 PREFIX ?= /usr/local

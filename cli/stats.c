@@ -18,6 +18,8 @@
 #define BOLD "1"
 #define RED "31"
 
+static bool uses_colour;
+
 static bool may_use_colour(void)
 {
     const char *refusal = getenv("NO_COLOR");
@@ -28,7 +30,7 @@ static bool may_use_colour(void)
 
 static void print_in(const char *colour, const char *line)
 {
-    if (may_use_colour())
+    if (uses_colour)
         printf("\033[%sm%s\033[0m\n", colour, line);
     else
         puts(line);
@@ -249,6 +251,7 @@ int command_stats(int argc, char **argv)
     if (!path || !*path)
         errx(EXIT_USAGE, "stats needs a FILE, since RETRY_STATE is not set");
     print_function *print = printers[flags_choose("format", FORMATS, format)];
+    uses_colour = may_use_colour();
     if (watch)
         print_for_ever(path, print);
     return print_once(path, print);

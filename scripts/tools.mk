@@ -58,9 +58,8 @@ bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libreturning.so \
 $(BENCH)/measure: $(call objects,scripts/bench/*.c tests/support/*.c tests/support/check/sandbox.c)
 	$(LINK) -pthread -ldl
 
-$(BENCH)/libempty-dl.so: EMPTY_LIBS = -Xlinker --no-as-needed -l:libdl.so.2
-$(BENCH)/libempty.so $(BENCH)/libempty-dl.so:
-	$(LINK) -shared -x c /dev/null $(EMPTY_LIBS)
+$(BENCH)/libempty.so:
+	$(LINK) -shared -x c /dev/null
 
 $(BENCH)/libreturning.so: scripts/bench/preloads/returning.c
-	$(COMPILE) -fno-optimize-sibling-calls -fPIC -shared $(LDFLAGS) -o $@ $< -ldl
+	$(COMPILE) -U_FORTIFY_SOURCE -fPIC -shared $(LDFLAGS) -o $@ $< -ldl

@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define STILLNESS_NS (50 * MILLISECOND)
+#define STILLNESS_NS (10 * MILLISECOND)
 #define PATIENCE_NS (2 * SECOND)
 
 enum {

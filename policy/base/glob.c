@@ -63,6 +63,10 @@ bool glob_matches(const char *glob, const char *string)
 {
     const char *after_star = NULL;
     const char *star_end = NULL;
+    /* Most globs begin with plain text, in which most strings differ from them. */
+    for (; *glob && *glob != '*' && *glob != '?' && *glob != '[' && *glob != '\\'; glob++, string++)
+        if (*glob != *string)
+            return false;
     while (*string) {
         if (*glob == '*') {
             after_star = ++glob;

@@ -67,6 +67,7 @@ static bool parse_name(char *text, struct span host, struct pattern *pattern)
     text[host.length] = '\0';
     pattern->type = PATTERN_NAME;
     pattern->glob = text;
+    pattern->is_dotted = strchr(text, '.') && !strchr("*?]", text[host.length - 1]);
     return host.length < NAME_SIZE && is_name_glob(text);
 }
 
@@ -139,8 +140,7 @@ enum match pattern_match(const struct pattern *pattern, const struct destination
 static bool matches_in_full(const struct rule *rule, const struct pattern *pattern,
                             const struct destination *destination)
 {
-    if (pattern->type != PATTERN_NAME || !rule->search_list || !strchr(pattern->glob, '.') ||
-        strchr("*?]", pattern->glob[strlen(pattern->glob) - 1]) || destination->is_unix ||
+    if (!pattern->is_dotted || !rule->search_list || destination->is_unix ||
         destination->is_absolute || !port_matches(pattern, destination) ||
         !name_may_be_short(destination->name))
         return false;

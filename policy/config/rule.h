@@ -17,7 +17,8 @@ struct pattern {
     enum pattern_type type;
     uint16_t port; /* 0 for any */
     uint8_t prefix_bits;
-    bool is_local; /* from `listen`: it picks accepted connections, and no others */
+    bool is_local;  /* from `listen`: it picks accepted connections, and no others */
+    bool is_dotted; /* a name or a glob that spells out the end of a domain */
     struct address block;
     const char *glob;
 };

@@ -177,9 +177,9 @@ static const struct workload *group_named(const char *name)
     FAIL("no group of workloads is named %s", name);
 }
 
-static void prepare(const char *baseline)
+static void prepare(void)
 {
-    void *library = dlopen(baseline, RTLD_NOW);
+    void *library = dlopen(LIBC_SO, RTLD_NOW);
     EXPECT(library);
     load_api(&apis[BASELINE], library);
     load_api(&apis[SUBJECT], RTLD_DEFAULT);
@@ -190,7 +190,7 @@ void measure_calls(char **operands)
 {
     long threads = number_from(operands[1]);
     EXPECT(threads <= MAX_THREADS);
-    prepare(operands[3] ? operands[3] : LIBC_SO);
+    prepare();
     for (const struct workload *each = group_named(operands[0]); each->name; each++) {
         printf("%s\t", each->name);
         if (is_child()) {
@@ -211,7 +211,7 @@ void measure_connect(char **operands)
     const struct workload *workload = main_workloads;
     while (strcmp(workload->name, "connect, blocking") != 0)
         workload++;
-    prepare(LIBC_SO);
+    prepare();
     print_times(workload, 1, 1e6 * (double)number_from(operands[0]));
     putchar('\n');
 }

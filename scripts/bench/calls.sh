@@ -18,6 +18,13 @@ added_by() {
     field "$1" 4 "$2" | awk '{ print ($1 - 1) * 100 }'
 }
 
+# typical COMMAND...: of each row, the line with the median ratio. Where a process's code and stack
+# come to lie is worth a percent or more, so one process would not do.
+typical() {
+    for _ in $(seq 7); do "$@" | nl -ba; done | sort -t$'\t' -k1,1n -k5,5g | awk 'NR % 7 == 4' |
+        cut -f2-
+}
+
 # The link and its addresses are those that mirror.c expects.
 calls_in_flight() {
     ip link add name near type veth peer name far
@@ -25,22 +32,29 @@ calls_in_flight() {
     ip link set dev far address 02:00:00:00:00:02 up
     ip link set dev near up
     ip neighbour add 10.9.0.2 lladdr 02:00:00:00:00:02 dev near
-    preloaded "$measure" calls in-flight 1 1000
+    typical preloaded "$measure" calls in-flight 1 300
     ip link delete near
 }
 
+# over_floor FLOOR_FILE FILE: each was timed against libc, since a turn's side is worth a percent too.
+over_floor() {
+    paste "$1" "$2" | awk -F'\t' -v OFS='\t' '{ print $7, $3, $3 * $10 / $4, $10 / $4, $11, $12 }'
+}
+
 section_calls() {
-    local floor=$build/bench/libreturning.so returning=("$measure" calls returning 1 700)
+    local returning=("$measure" calls returning 1 100)
     {
-        preloaded "$measure" calls main 1 1000 | tee default.figures
+        typical preloaded "$measure" calls main 1 150 | tee default.figures
         calls_in_flight
     } | table 'Healthy calls' ns
-    preloaded "${returning[@]}" "$floor" | table 'Against a wrapper that only returns' ns
+    typical env LD_PRELOAD="$build/bench/libreturning.so" "${returning[@]}" >floor.figures
+    typical preloaded "${returning[@]}" >returning.figures
+    over_floor floor.figures returning.figures | table 'Against a wrapper that only returns' ns
     local title='The same, each against the bare call'
-    LD_PRELOAD=$floor "${returning[@]}" | without_targets | table "$title" ns floor
-    preloaded "${returning[@]}" | without_targets | table "$title" ns retryshim
+    without_targets <floor.figures | table "$title" ns floor
+    without_targets <returning.figures | table "$title" ns retryshim
 
-    "${libfiu[@]}" "$measure" calls main 1 1000 >libfiu.figures
+    typical "${libfiu[@]}" "$measure" calls main 1 150 >libfiu.figures
     # libfiu does not wrap getaddrinfo.
     cut -f1 default.figures | grep -v getaddrinfo | while read -r row; do
         compare "$row" 0.5 "$(added_by "$row" libfiu.figures)" "$(added_by "$row" default.figures)"

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    STORM_OUTAGE_MS = 3000,
+    /* Long enough for the backstops to be put off, and within the default deadline. */
+    STORM_OUTAGE_MS = 8000,
     EVENTS_IN_A_WAIT = 256,
     /* Twice curl's longest back-off after these outages. */
     LONGEST_RECOVERY_MS = 16000

@@ -1,103 +1,124 @@
 # The sections of run.sh that use real servers.
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 
-write_nginx_config() {
-    cat >nginx.conf <<END
+# serve_nginx ADDRESS and serve_redis ADDRESS... become the server, on port 7000.
+serve_nginx() {
+    cat >"nginx-$1.conf" <<END
 daemon off;
 master_process off;
 user root root;
-pid nginx.pid;
+pid nginx-$1.pid;
 events {}
 http {
     access_log off;
     $(printf '%s_temp_path .; ' client_body fastcgi proxy scgi uwsgi)
-    upstream backend { server 127.0.0.1:7001; keepalive 32; }
-    server { listen 127.0.0.1:7001; return 200 hello; }
+    upstream backend { server $1:7001; keepalive 32; }
+    server { listen $1:7001; return 200 hello; }
     server {
-        listen 7000;
+        $(printf 'listen %s:7000; ' "$@")
         proxy_http_version 1.1;
         location = / { return 200 hello; }
         location /kept { proxy_set_header Connection ""; proxy_pass http://backend; }
-        location /fresh { proxy_pass http://127.0.0.1:7001; }
+        location /fresh { proxy_pass http://$1:7001; }
     }
 }
 END
+    become 0 nginx -e stderr -p . -c "nginx-$1.conf"
 }
 
-nginx='nginx -e stderr -p . -c nginx.conf'
-redis='redis-server --port 7000 --bind 127.0.0.1 127.0.0.2'
+serve_redis() {
+    become 0 redis-server --save '' --port 7000 --bind "$@"
+}
 
-# with_server PRELOAD SERVER CLIENT: each has a core to itself. Prints the client's output.
-with_server() {
-    local cores status=0
+# become CORE COMMAND...: servers have the first core, clients the last. It preloads $preload.
+become() {
+    local cores
     read -ra cores < <(lscpu --online --parse=cpu | grep -v '#' | paste -s)
-    # shellcheck disable=SC2086 # lists of words
-    LD_PRELOAD=$1 taskset -c "${cores[0]}" $2 >server.log 2>&1 &
-    await_listener
-    # shellcheck disable=SC2086
-    LD_PRELOAD=$1 taskset -c "${cores[-1]}" $3 || status=$?
-    kill $!
-    wait $!
-    return $status
+    LD_PRELOAD=${preload-} exec taskset -c "${cores[$1]}" "${@:2}"
 }
 
 await_listener() {
     for _ in $(seq 500); do
-        [ -z "$(ss -Htln sport 7000)" ] || return 0
+        [ -z "$(ss -Htln src "$1:7000")" ] || return 0
         sleep 0.01
     done
     cat server.log >&2
     return 1
 }
 
-# nginx_rate PATH PRELOAD
-nginx_rate() {
-    with_server "$2" "$nginx" "wrk -t1 -c32 -d1s http://127.0.0.1:7000/$1" |
-        awk '/errors|Non-2xx/ { print > "/dev/stderr"; exit 1 } /^Requests.sec/ { print $2 }'
+cpu_seconds() {
+    awk '{ print $1 / 1e9 }' "/proc/$1/schedstat"
 }
 
-# redis_rate COMMAND PRELOAD
-redis_rate() {
-    with_server "$2" "$redis" "redis-benchmark -p 7000 -t $1 -n 40000 --csv" |
-        awk -F'"' 'NR == 2 { print $4 }'
-}
-
-# throughput ROW ROUNDS PRELOAD COMMAND...: each round is bare, with the library and with PRELOAD, in
-# rotating order. That third figure shows the noise, or with a preload the floor.
-throughput() {
-    local rates=() preloads=('' "$library" "$3") third='noise: bare against bare'
-    for round in $(seq "$2"); do
-        for turn in 0 1 2; do
-            local side=$(((round + turn) % 3))
-            rates[side]=$("${@:4}" "${preloads[side]}")
-        done
-        echo "${rates[@]}"
-    done >rates.figures
-    [ -z "$3" ] || third='floor: wrappers that only return'
-    cut -d' ' -f1,2 rates.figures | median_of_pairs | label "$1" '>=0.99'
-    cut -d' ' -f1,3 rates.figures | median_of_pairs | label "$third"
+# load_nginx PATH ADDRESS SERVER_PID and load_redis COMMAND ADDRESS print how many requests were
+# made for each second of CPU, in the process that limits the rate.
+load_nginx() {
+    local requests
+    requests=$(become -1 wrk -t1 -c32 -d1s "http://$2:7000/$1" |
+        awk '/errors|Non-2xx/ { print > "/dev/stderr"; exit 1 } /requests in/ { print $1 }')
+    cpu_seconds "$3" | awk -v requests="$requests" '{ print requests / $1 }'
 }
 
 # redis-benchmark is slower than its server, and calls epoll_ctl five times for each request.
+load_redis() {
+    local requests=50000 TIMEFORMAT='%3U %3S'
+    { time (become -1 redis-benchmark -h "$2" -p 7000 -t "$1" -n $requests -q >/dev/null); } 2>&1 |
+        awk -v requests=$requests '{ print requests / ($1 + $2) }'
+}
+
+# side_by_side SERVER WORK PRELOAD SIDE: a bare server and client, and a preloaded pair, take turns
+# on the same cores. So the machine's changes of speed, which dwarf ours, fall on both alike.
+side_by_side() {
+    local preloads=('' '' '') servers=() clients=() side
+    preloads[$4]=$3
+    for side in 1 2; do
+        preload=${preloads[side]} "serve_$1" "127.0.0.$side" >server.log 2>&1 &
+        servers[side]=$!
+        await_listener "127.0.0.$side"
+    done
+    for side in 1 2; do
+        preload=${preloads[side]} "load_$1" "$2" "127.0.0.$side" "${servers[side]}" >"$side.rate" &
+        clients+=($!)
+    done
+    for side in 0 1; do wait "${clients[side]}"; done
+    kill "${servers[@]}"
+    wait "${servers[@]}"
+    paste "$((3 - $4)).rate" "$4.rate"
+}
+
+# against_bare_server SERVER WORK PRELOAD
+against_bare_server() {
+    for round in $(seq 16); do side_by_side "$@" $((1 + round % 2)); done | median_of_pairs
+}
+
+# throughput ROW SERVER WORK
+throughput() {
+    against_bare_server "$2" "$3" "$library" | label "$1" '>=0.99'
+    against_bare_server "$2" "$3" "$build/bench/libreturning.so" | label "$1: the floor"
+}
+
 section_servers() {
-    write_nginx_config
     {
-        throughput 'wrk through nginx, connections kept' 6 '' nginx_rate kept
-        throughput 'wrk through nginx, a connect for each request' 18 '' nginx_rate fresh
-        throughput 'redis-benchmark, GET' 36 "$build/bench/libreturning.so" redis_rate get
-    } | table 'Throughput' 'requests/s'
+        throughput 'nginx, connections kept' nginx kept
+        throughput 'nginx, a connect for each request' nginx fresh
+        throughput 'redis-benchmark, GET' redis get
+        against_bare_server nginx fresh '' | label 'noise: bare nginx against bare'
+    } | table 'Requests for each second of CPU' 'requests'
 }
 
 # exchange SERVER ROW [TARGET]: only the client is preloaded.
 exchange() {
-    local group=${1/nginx/http}
-    with_server '' "${!1}" "env LD_PRELOAD=$library $measure calls $group 1 1500" |
+    "serve_$1" 127.0.0.1 127.0.0.2 >server.log 2>&1 &
+    local server=$!
+    await_listener 127.0.0.2
+    (preload=$library become -1 "$measure" calls "${1/nginx/http}" 1 1500) |
         awk -F'\t' -v OFS='\t' -v row="$2" -v target="${3-}" '{ $1 = $1 ", " row; $5 = target } 1'
+    kill $server
+    wait $server
 }
 
 section_connections() {
     local named='to=127.0.0.1:7000 deadline=1m; to=127.0.0.2:7000 deadline=1m'
-    write_nginx_config
     {
         RETRY_READY=off RETRY_FAILOVER=off exchange redis 'ready and failover off' 1.02
         exchange redis 'default' 1.02

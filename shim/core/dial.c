@@ -43,6 +43,7 @@ struct dial {
     bool may_be_in_use;
     bool skips_check;
     bool has_answered_connect;
+    bool kernel_has_answered; /* a connect has returned 0 for the present connection */
 
     enum phase phase;
     int64_t wake_ns;
@@ -322,6 +323,7 @@ static void follow_connect(struct dial *dial, int result, int64_t now_ns)
 {
     enter(dial, CONNECTING, dial->cut_ns);
     dial->is_used = !is_unix(dial);
+    dial->kernel_has_answered = result == 0;
     if (result == EINPROGRESS && dial->caller == CALLER_IN_CONNECT)
         dial->caller = CALLER_AWAY;
     if (result == EINPROGRESS)
@@ -772,7 +774,8 @@ int dial_take_result(struct dial *dial, int64_t now_ns)
         return EISCONN;
     dial->has_answered_connect = true;
     dial->caller = CALLER_AWAY;
-    if (is_unix(dial) || (dial->check.is_shown && !socket_has_peer(dial->fd)))
+    if (is_unix(dial) || dial->kernel_has_answered ||
+        (dial->check.is_shown && !socket_has_peer(dial->fd)))
         return 0;
     /* The kernel marks a socket as connected only when a connect has seen it so. */
     int result = socket_start_connect(dial->fd, NULL, &dial->peer.inet.any, dial->peer_length);

@@ -52,6 +52,16 @@ static struct span opening_of(const struct ready_check *check)
     return (struct span){check->opening, check->length};
 }
 
+/* One is kept back, which spares most connections a mapping and a page fault. */
+static char *spare_opening;
+
+static char *new_opening(void)
+{
+    char *opening = spare_opening ? spare_opening : kernel_allocate(MAX_OPENING_BYTES);
+    spare_opening = NULL;
+    return opening;
+}
+
 static void wipe_opening(struct ready_check *check)
 {
     for (volatile char *byte = check->opening; check->length > 0; check->length--)
@@ -380,7 +390,7 @@ enum check_verdict ready_check_send(struct ready_check *check, int fd, const str
             return CHECK_READY;
         check->bytes_skipped = socket_byte_counts(fd).received - arrival.has_ended;
     }
-    check->opening = check->opening ? check->opening : kernel_allocate(MAX_OPENING_BYTES);
+    check->opening = check->opening ? check->opening : new_opening();
     size_t before = check->length;
     size_t size = check->opening ? append(check, pieces, count) : 0;
     enum opening opening = size > 0 ? opening_classify(opening_of(check)) : OPENING_UNSAFE;
@@ -413,7 +423,10 @@ void ready_check_replay(struct ready_check *check, int fd)
 void ready_check_end(struct ready_check *check)
 {
     wipe_opening(check);
-    kernel_free(check->opening, MAX_OPENING_BYTES);
+    if (spare_opening)
+        kernel_free(check->opening, MAX_OPENING_BYTES);
+    else
+        spare_opening = check->opening;
     check->opening = NULL;
     check->step = STEP_NONE;
 }

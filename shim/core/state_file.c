@@ -243,7 +243,9 @@ size_t state_visit(struct state_file *file,
 /* 0 for a note that is damaged, or is being written. */
 static int64_t expiry_of(const struct state_note *note)
 {
-    return note->checksum == checksum_of(note, sizeof *note) ? note->expires_ns : 0;
+    return note->expires_ns != 0 && note->checksum == checksum_of(note, sizeof *note)
+               ? note->expires_ns
+               : 0;
 }
 
 /* Gives the note with this kind and key and returns true, or else finds where it should go. */

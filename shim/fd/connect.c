@@ -249,7 +249,7 @@ static int connect_on_slow_path(struct connecting *connecting)
     const struct descriptor *descriptor = connecting->descriptor;
     bool is_waited_on = descriptor && epoll_waiters_of(descriptor) == WAITERS_OTHER_THREADS;
     if ((!is_waited_on && !slow_path_may_apply(CALL_CONNECT)) ||
-        !memory_is_readable(connecting->address, connecting->length) ||
+        !memory_was_readable(connecting->address, connecting->length) ||
         !read_destination(connecting))
         return NOT_DIALLING;
 

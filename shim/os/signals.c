@@ -24,7 +24,8 @@ typedef uint64_t signal_bits;
 
 enum {
     MAX_YIELD_STEPS = 500,
-    SMALLEST_PAGE = 4096
+    SMALLEST_PAGE = 4096,
+    REMEMBERED_PAGES = 64
 };
 
 static signal_bits bits_of(const sigset_t *set)
@@ -113,8 +114,12 @@ void signals_hold(sigset_t *program_mask)
 
 void signals_release(const sigset_t *program_mask)
 {
+    signal_bits held = holdable() & ~bits_of(program_mask) & ~(BIT(SIGKILL) | BIT(SIGSTOP));
+    /* This hold was inside another. */
+    if (!held)
+        return;
     int saved_errno = errno;
-    own_pending_among(holdable() & ~bits_of(program_mask));
+    own_pending_among(held);
     sigprocmask(SIG_SETMASK, program_mask, NULL);
     errno = saved_errno;
 }
@@ -230,4 +235,19 @@ bool memory_is_readable(const void *start, size_t size)
     }
     errno = saved_errno;
     return is_readable;
+}
+
+bool memory_was_readable(const void *start, size_t size)
+{
+    static _Atomic uintptr_t good_pages[REMEMBERED_PAGES];
+    uintptr_t first = (uintptr_t)start / SMALLEST_PAGE;
+    uintptr_t last = ((uintptr_t)start + size - 1) / SMALLEST_PAGE;
+    if (first != 0 && last - first <= 1 && good_pages[first % REMEMBERED_PAGES] == first &&
+        good_pages[last % REMEMBERED_PAGES] == last)
+        return true;
+    if (size == 0 || !memory_is_readable(start, size))
+        return false;
+    good_pages[first % REMEMBERED_PAGES] = first;
+    good_pages[last % REMEMBERED_PAGES] = last;
+    return true;
 }

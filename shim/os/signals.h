@@ -46,3 +46,9 @@ void signals_discard_new(const sigset_t *pending_before);
 
 /* Whether reading the program's memory is safe, where the kernel would just say EFAULT. */
 bool memory_is_readable(const void *start, size_t size);
+
+/*
+ * The same for the healthy path. Asking is a system call, and programs keep their addresses and
+ * headers in the same few places, so a page that has passed is taken on trust. False for no bytes.
+ */
+bool memory_was_readable(const void *start, size_t size);

@@ -136,12 +136,12 @@ bool socket_is_plain_tcp(int fd)
            kernel_option(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT) == 0;
 }
 
-/* The kernel also clears the option by itself, but only on a connection that has carried data. */
+/* The kernel also clears the option by itself, on a connection that has had data or a FIN. */
 bool socket_delays_last_ack(int fd)
 {
     int is_quick = 1;
     kernel_getsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &is_quick, sizeof is_quick);
-    return !is_quick;
+    return !is_quick && socket_state(fd) != SOCKET_CONNECTED;
 }
 
 bool socket_is_unix_stream(int fd)

@@ -46,6 +46,8 @@ bool connection_hides_event(int fd, uint32_t disturbances_before_wait)
 /* Makes a dialling socket's timer this thread's. */
 static bool claim_timer(int fd)
 {
+    if (!connection_may_exist(fd))
+        return true;
     unsigned group = timer_group_of_this_thread();
     struct descriptor *descriptor = descriptor_find(fd);
     if (descriptor_watch(descriptor) != WATCH_DIALLING ||
