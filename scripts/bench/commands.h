@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * GROUP THREADS MILLISECONDS [LIBRARY] -> name, bare ns, wrapped ns, ratio, target, added system
- * calls. The library takes the place of libc on the bare side.
+ * GROUP THREADS MILLISECONDS -> name, bare ns, wrapped ns, ratio, target, added system
+ * calls
  */
 void measure_calls(char **operands);
 

@@ -20,7 +20,7 @@ accuracy() {
 section_faults() {
     local clients=(curl asyncio-poll asyncio node java nginx) bare late
     "$download" serve &
-    await_listener
+    await_listener 127.0.0.1
     echo small >body
     for client in "${clients[@]}"; do
         bare=$(round_ms "$client" 16 '')

@@ -62,7 +62,7 @@ load_nginx() {
 # redis-benchmark is slower than its server, and calls epoll_ctl five times for each request.
 load_redis() {
     local requests=50000 TIMEFORMAT='%3U %3S'
-    { time (become -1 redis-benchmark -h "$2" -p 7000 -t "$1" -n $requests -q >/dev/null); } 2>&1 |
+    { time : "$(become -1 redis-benchmark -h "$2" -p 7000 -t "$1" -n $requests --csv)"; } 2>&1 |
         awk -v requests=$requests '{ print requests / ($1 + $2) }'
 }
 
