@@ -84,16 +84,17 @@ $(BUILD)/shim/wrappers/libraries.o: ALL_CFLAGS += -O2 -foptimize-sibling-calls -
 $(BUILD)/retryshim: $(CLI_OBJECTS) $(CORE_OBJECTS) $(POLICY_OBJECTS)
 	$(LINK) -Wl,-z,now,-z,relro,--gc-sections -pthread $(SECCOMP_LIBS) -lresolv -ldl
 
-# The command finds the library from its own place, so an installed tree can be moved. The stamp
-# changes only with that path, so installing under another PREFIX compiles nothing.
+# The command finds the library from its own place, so an installed tree can be moved. A stamp
+# changes only with its variable, so installing under another PREFIX compiles nothing.
 LIBDIR_FROM_BINDIR = $(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
 $(BUILD)/cli/common/library.o lint/cli/common/library.c: ALL_CPPFLAGS += \
 	-DLIBDIR_FROM_BINDIR='"$(LIBDIR_FROM_BINDIR)"'
-$(BUILD)/cli/common/library.o: $(BUILD)/cli/libdir.stamp
+$(BUILD)/cli/common/library.o: $(BUILD)/LIBDIR_FROM_BINDIR.stamp
+$(BUILD)/cli/main.o $(BUILD)/tests/cli/install.o $(BUILD)/tests/cli/manual.o: $(BUILD)/VERSION.stamp
 
-$(BUILD)/cli/libdir.stamp: always
+$(BUILD)/%.stamp: always
 	@mkdir -p $(@D)
-	@echo '$(LIBDIR_FROM_BINDIR)' | cmp -s - $@ || echo '$(LIBDIR_FROM_BINDIR)' >$@
+	@echo '$($*)' | cmp -s - $@ || echo '$($*)' >$@
 
 # A 32-bit child complains of a 64-bit preload. So `run` names the library in the folder $PLATFORM,
 # which glibc replaces by its word for the machine, musl takes as written, and a shell may drop.

@@ -21,8 +21,9 @@ added_by() {
 # typical COMMAND...: of each row, the line with the median ratio. Where a process's code and stack
 # come to lie is worth a percent or more, so one process would not do.
 typical() {
-    for _ in $(seq 7); do "$@" | nl -ba; done | sort -t$'\t' -k1,1n -k5,5g | awk 'NR % 7 == 4' |
-        cut -f2-
+    local runs=${runs-9}
+    for _ in $(seq "$runs"); do "$@" | nl -ba; done | sort -t$'\t' -k1,1n -k5,5g |
+        awk -v runs="$runs" 'NR % runs == (runs + 1) / 2' | cut -f2-
 }
 
 # The link and its addresses are those that mirror.c expects.
@@ -32,7 +33,7 @@ calls_in_flight() {
     ip link set dev far address 02:00:00:00:00:02 up
     ip link set dev near up
     ip neighbour add 10.9.0.2 lladdr 02:00:00:00:00:02 dev near
-    typical preloaded "$measure" calls in-flight 1 300
+    runs=31 typical preloaded "$measure" calls in-flight 1 250
     ip link delete near
 }
 
@@ -50,6 +51,9 @@ section_calls() {
     typical env LD_PRELOAD="$build/bench/libreturning.so" "${returning[@]}" >floor.figures
     typical preloaded "${returning[@]}" >returning.figures
     over_floor floor.figures returning.figures | table 'Against a wrapper that only returns' ns
+    typical env LD_PRELOAD="$build/bench/libresuming.so" "${returning[@]}" >resuming.figures
+    over_floor resuming.figures returning.figures | grep epoll_wait |
+        table 'Against a wrapper that could wait again' ns
     local title='The same, each against the bare call'
     without_targets <floor.figures | table "$title" ns floor
     without_targets <returning.figures | table "$title" ns retryshim

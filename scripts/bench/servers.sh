@@ -88,7 +88,7 @@ side_by_side() {
 
 # against_bare_server SERVER WORK PRELOAD
 against_bare_server() {
-    for round in $(seq 16); do side_by_side "$@" $((1 + round % 2)); done | median_of_pairs
+    for round in $(seq 24); do side_by_side "$@" $((1 + round % 2)); done | median_of_pairs
 }
 
 # throughput ROW SERVER WORK
