@@ -53,7 +53,7 @@ bench-docs:
 	@scripts/bench/publish.sh $(BENCH) docs
 
 bench-tools: $(BENCH)/measure $(BENCH)/libempty.so $(BENCH)/libreturning.so \
-	$(BENCH)/libresuming.so $(BUILD)/clients/dials $(BUILD)/clients/zone
+	$(BENCH)/libleast.so $(BUILD)/clients/dials $(BUILD)/clients/zone
 
 $(BENCH)/measure: $(call objects,scripts/bench/*.c tests/support/*.c tests/support/check/sandbox.c)
 	$(LINK) -pthread -ldl
@@ -61,5 +61,5 @@ $(BENCH)/measure: $(call objects,scripts/bench/*.c tests/support/*.c tests/suppo
 $(BENCH)/libempty.so:
 	$(LINK) -shared -x c /dev/null
 
-$(BENCH)/libreturning.so $(BENCH)/libresuming.so: $(BENCH)/lib%.so: scripts/bench/preloads/%.c
+$(BENCH)/libreturning.so $(BENCH)/libleast.so: $(BENCH)/lib%.so: scripts/bench/preloads/%.c
 	$(COMPILE) -U_FORTIFY_SOURCE -fPIC -shared $(LDFLAGS) -o $@ $< -ldl

@@ -4,6 +4,7 @@
 #include "cli/common/validation.h"
 #include "cli/doctor/diagnosis.h"
 #include "cli/sweep/results.h"
+#include "policy/base/error.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -135,6 +136,19 @@ static void plan(const struct trial *first, const struct trial *measured)
          "healthy runs");
 }
 
+/* A pipeline exits 0 without its server too, and its output would then pass for one that varies. */
+static void require_servers_to_have_lasted(const struct trial *measured, const struct trial *last)
+{
+    for (size_t i = 0; i < last->counts.count; i++) {
+        const struct report_row *row = &last->counts.rows[i];
+        if (row->counts[COUNT_FAILED] > 0 && row->counts[COUNT_SUCCEEDED] == 0 &&
+            count_in(measured, row->kind, row->destination, COUNT_SUCCEEDED) > 0)
+            errx(EXIT_RUN_FAILED,
+                 "with no fault, %s fails (%s) after the sweep, so its results cannot be trusted",
+                 row->destination, error_name(row->last_error));
+    }
+}
+
 static void name_outputs(bool varying, const char *verdict)
 {
     struct words names;
@@ -208,6 +222,7 @@ int command_sweep(int argc, char **argv)
 
     /* This shows an output that changes only slowly, such as a date, and leaves whole files. */
     run_healthy(&last, "", "after the sweep, so its results cannot be trusted");
+    require_servers_to_have_lasted(&measured, &last);
     name_outputs(true, "different in each healthy run, so judged only by size and --check");
     return results_print(chosen, &subject, experiments, experiment_count) > 0;
 }

@@ -50,10 +50,11 @@ section_calls() {
     } | table 'Healthy calls' ns
     typical env LD_PRELOAD="$build/bench/libreturning.so" "${returning[@]}" >floor.figures
     typical preloaded "${returning[@]}" >returning.figures
-    over_floor floor.figures returning.figures | table 'Against a wrapper that only returns' ns
-    typical env LD_PRELOAD="$build/bench/libresuming.so" "${returning[@]}" >resuming.figures
-    over_floor resuming.figures returning.figures | grep epoll_wait |
-        table 'Against a wrapper that could wait again' ns
+    over_floor floor.figures returning.figures | grep -v '^close' |
+        table 'Against a wrapper that only returns' ns
+    typical env LD_PRELOAD="$build/bench/libleast.so" "${returning[@]}" >least.figures
+    over_floor least.figures returning.figures | grep -E '^(epoll_wait|close)' |
+        table 'Against the least that a working wrapper does' ns
     local title='The same, each against the bare call'
     without_targets <floor.figures | table "$title" ns floor
     without_targets <returning.figures | table "$title" ns retryshim

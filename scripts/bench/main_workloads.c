@@ -153,12 +153,13 @@ const struct workload main_workloads[] = {
     {0},
 };
 
-/* Their wrappers must see the result, so the targets are against preloads/returning.c. */
+/* Their wrappers cannot just jump to libc, so the targets are against those in preloads/. */
 const struct workload returning_workloads[] = {
     {"epoll_wait(0)", "1.02", MAX_BATCH, watch_idle, {{epoll_idle, TIMED}}},
     {"epoll_wait(1 s), one ready", "1.02", MAX_BATCH, watch_ready, {{epoll_ready, TIMED}}},
     {"epoll_ctl", "1.02", MAX_BATCH, watch_idle, {{call_epoll_ctl, TIMED}}},
     {"dup", "1.02", MAX_BATCH, open_null, {{call_dup, TIMED}, {close_slot, UNTIMED}}},
+    {"close", "1.02", MAX_BATCH, open_null, {{new_duplicate, UNTIMED}, {call_close, TIMED}}},
     {"fcntl", "1.02", MAX_BATCH, open_null, {{call_fcntl, TIMED}}},
     {"accept",
      "1.02",

@@ -132,3 +132,15 @@ SANDBOXED_TEST(signal_ends_the_runs_too)
     EXPECT_TEXT(read_file(text("/proc/%ld/cmdline", strtol(read_file(".pid"), NULL, 10))), "");
     EXPECT_QUIET("! ls -d retryshim.* 2>/dev/null", "");
 }
+
+SANDBOXED_TEST(server_that_dies_during_a_sweep_voids_it_though_the_command_exits_0)
+{
+    pid_t site = start("exec python3 $SOURCE/tests/cli/clients/website.py 7000 >.requests").pid;
+    output_of("retryshim wait " DESTINATION);
+    struct outcome outcome =
+        sh(text("RETRY_DEADLINE=100ms retryshim sweep --timeout 1s -- sh -c 'echo >>.runs; "
+                "[ $(wc -l <.runs) = 3 ] && kill %d; " FRAGILE "careful | cat'",
+                site));
+    EXPECT_CONTAINS(outcome.err, DESTINATION " fails (ECONNREFUSED) after the sweep");
+    EXPECT_EQ(outcome.status, 125);
+}
