@@ -29,6 +29,7 @@
 /* How long a signal handler may run before its restarted call counts as a new one. */
 #define RESTART_GRACE_NS (2 * SECOND)
 #define REPLAY_GRACE_NS (100 * MILLISECOND)
+#define SHORTEST_CROWD_LOOK_NS (250 * MILLISECOND)
 
 enum {
     BUCKETS = 4096
@@ -162,7 +163,10 @@ static void leave_to_go(struct connect *connect, int64_t now_ns)
     connect->state = RELEASED;
     connect->seen_ns = now_ns;
     return_socket(connect);
-    task_wake_at(&connect->task, smaller(dial_status(connect->dial).wake_ns, now_ns + SECOND));
+    /* Only a look shows that Go has closed it. In a crowd, there are a thousand a second in all. */
+    int64_t interval_ns = dial_call(connect->dial)->is_put_off ? SHORTEST_CROWD_LOOK_NS : SECOND;
+    dial_set_timer(connect->dial, &connect->task.timer,
+                   now_ns + larger(interval_ns, dial_count * MILLISECOND));
 }
 
 /* For a caller that is in connect: answers it, or has it wait. */

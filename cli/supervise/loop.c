@@ -47,7 +47,9 @@ void task_close(int *fd)
 static void run(struct task *task)
 {
     lock_enter();
-    task_wake_at(task, UNLIMITED);
+    /* One that stands in line keeps its place, and sets its timer anew in any case. */
+    if (task->timer.line == 0)
+        task_wake_at(task, UNLIMITED);
     task->run(task, clock_now_ns());
     lock_leave();
 }

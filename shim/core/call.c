@@ -211,26 +211,16 @@ static void end(struct call *call, enum retryshim_outcome outcome,
     hooks_announce_end(attempt, retry, outcome);
 }
 
-/* When something of its own may end its wait. */
-static int64_t own_review_ns(const struct call *call, int64_t now_ns)
-{
-    return smaller(own_timeouts_end_ns(call, successes(call->row), now_ns),
-                   call->startup_ends_ns != 0 ? call->startup_ends_ns : UNLIMITED);
-}
-
 /* Sets when to ask call_admit next: when the attempt is due, or for a look before that. */
 static void plan_look(struct call *call, int64_t now_ns)
 {
-    bool may_be_released = call->has_stand_ins || call->rules_version != 0;
-    int64_t due_ns = smaller(call->attempt_due_ns, own_review_ns(call, now_ns));
-    if (may_be_released)
+    int64_t own_ns = smaller(own_timeouts_end_ns(call, successes(call->row), now_ns),
+                             call->startup_ends_ns != 0 ? call->startup_ends_ns : UNLIMITED);
+    call->latest_look_ns = smaller(own_ns, retry_deadline_ns(&call->retry));
+    int64_t due_ns = smaller(call->attempt_due_ns, own_ns);
+    if (call->has_stand_ins || call->rules_version != 0)
         due_ns = smaller(due_ns, now_ns + LOOK_INTERVAL_NS);
     call->retry.due_ns = larger(due_ns, now_ns);
-}
-
-int64_t call_latest_look_ns(const struct call *call, int64_t now_ns)
-{
-    return smaller(retry_deadline_ns(&call->retry), own_review_ns(call, now_ns));
 }
 
 enum verdict call_end_attempt(struct call *call, int error, const struct answer *answer,

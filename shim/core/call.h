@@ -55,9 +55,6 @@ enum verdict call_end_attempt(struct call *call, int error, const struct answer 
  */
 bool call_admit(struct call *call, int64_t now_ns);
 
-/* While the rate puts its crowd off, a call can leave the asking to another until then. */
-int64_t call_latest_look_ns(const struct call *call, int64_t now_ns);
-
 /* Ends the call between attempts, as a failure with its last error. */
 void call_give_up(struct call *call, enum reason reason, int64_t now_ns);
 

@@ -4,6 +4,7 @@
 #include "shim/core/ready_check.h"
 #include "shim/os/kernel.h"
 #include "shim/os/parking.h"
+#include "shim/os/signals.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -52,6 +53,7 @@ struct dial {
     bool is_used;            /* the socket must be disconnected before another attempt */
     bool holds_wakeup_error; /* from dial_wake_waiters */
     bool was_disturbed;
+    bool has_just_failed; /* since dial_set_timer */
     struct ready_check check;
     bool keeps_connection; /* while resting, since it holds the server's last answer */
 
@@ -81,7 +83,7 @@ struct dial *dial_new(const struct dial_request *request)
     if (!dial)
         return NULL;
     free_dials = dial->next_free;
-    dial_count++;
+    signals_note_crowd(++dial_count);
 
     memset(dial, 0, sizeof *dial);
     dial->fd = request->fd;
@@ -105,7 +107,7 @@ void dial_free(struct dial *dial)
     ready_check_end(&dial->check);
     dial->next_free = free_dials;
     free_dials = dial;
-    dial_count--;
+    signals_note_crowd(--dial_count);
 }
 
 /* Another thread may have been in the middle of a change, so the parent's slabs are left alone. */
@@ -113,6 +115,7 @@ void dials_reset_after_fork(void)
 {
     free_dials = NULL;
     dial_count = 0;
+    signals_note_crowd(0);
 }
 
 static bool is_unix(const struct dial *dial)
@@ -218,6 +221,7 @@ static void await_retry(struct dial *dial, int64_t now_ns)
 {
     history_note_failure(&dial->call.retry.destination);
     enter(dial, WAITING, dial->call.retry.due_ns);
+    dial->has_just_failed = true;
     rest(dial, now_ns);
 }
 
@@ -568,12 +572,23 @@ bool dial_postpone(struct dial *dial, int64_t now_ns)
            dial->wake_ns <= parking_lasts_until_ns(&dial->parking);
 }
 
-int64_t dial_latest_wake_ns(const struct dial *dial, int64_t now_ns)
+/* Only a fresh failure sends it to the back, or a line in which none is due would never rest. */
+void dial_set_timer(struct dial *dial, struct timer *timer, int64_t limit_ns)
 {
-    if (dial->phase != WAITING)
-        return dial->wake_ns;
-    return larger(dial->wake_ns, smaller(call_latest_look_ns(&dial->call, now_ns),
-                                         parking_lasts_until_ns(&dial->parking)));
+    const struct call *call = &dial->call;
+    int64_t wake_ns = smaller(dial->wake_ns, limit_ns);
+    bool waits_in_line = dial->phase == WAITING && call->is_put_off;
+    if (!waits_in_line) {
+        timer_set(timer, wake_ns);
+        waits_in_line = dial->phase == WAITING && dial->has_just_failed &&
+                        timer_has_line(timer, call->health_key);
+    }
+    dial->has_just_failed = false;
+    if (!waits_in_line)
+        return;
+    int64_t latest_ns = smaller(call->latest_look_ns, parking_lasts_until_ns(&dial->parking));
+    timer_set_in_line(timer, call->health_key, wake_ns,
+                      larger(wake_ns, smaller(latest_ns, limit_ns)));
 }
 
 static void review_limit(struct dial *dial)

@@ -20,6 +20,7 @@
 
 #include "policy/ready.h"
 #include "shim/core/call.h"
+#include "shim/core/timers.h"
 #include "shim/os/socket.h"
 
 #include <sys/uio.h>
@@ -83,8 +84,11 @@ void dial_look_on(struct dial *dial, int last_error);
 void dial_advance(struct dial *dial, int64_t now_ns);
 /* True if `wake_ns` could be put off without touching the socket, which spares a dial_advance. */
 bool dial_postpone(struct dial *dial, int64_t now_ns);
-/* In place of `wake_ns`, while the rate puts its crowd off and another of them keeps asking. */
-int64_t dial_latest_wake_ns(const struct dial *dial, int64_t now_ns);
+/*
+ * Sets the owner's timer for `wake_ns`, or in line for later while the rate puts its crowd off.
+ * Either way it fires by `limit_ns`.
+ */
+void dial_set_timer(struct dial *dial, struct timer *timer, int64_t limit_ns);
 struct dial_status dial_status(const struct dial *dial);
 struct call *dial_call(struct dial *dial);
 /* Any descriptor of the socket will do, and -1 while the owner has none. */

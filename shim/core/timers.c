@@ -11,7 +11,7 @@ enum {
     COSTLY_FIRINGS_IN_A_TURN = 32,
     FIRINGS_IN_A_TURN = 4096,
     LINES = 256,
-    LONGEST_LINE_SLACK_MS = 50
+    LONGEST_LINE_SLACK_MS = 80 /* within the burst that the rate allows */
 };
 
 struct node {
@@ -123,8 +123,9 @@ static void leave_line(struct timer *timer)
     schedule(line->first, smaller(due_ns_of(timer), due_ns_of(line->first)));
 }
 
-static struct line *line_for(uint64_t key)
+static struct line *line_for(const struct timer *timer, uint64_t key)
 {
+    key = hash_mix(key, timer->group);
     struct line *line = &lines[1 + key % LINES];
     if (line->length == 0 || line->generation != process.generation)
         *line = (struct line){.key = key, .generation = process.generation};
@@ -133,7 +134,7 @@ static struct line *line_for(uint64_t key)
 
 bool timer_has_line(const struct timer *timer, uint64_t key)
 {
-    const struct line *line = line_for(hash_mix(key, timer->group));
+    const struct line *line = line_for(timer, key);
     return line && line->length > 0;
 }
 
@@ -157,8 +158,9 @@ void timer_set(struct timer *timer, int64_t due_ns)
 /* It stays alone if another key has its line's place in the table. */
 void timer_set_in_line(struct timer *timer, uint64_t key, int64_t due_ns, int64_t latest_ns)
 {
-    struct line *line =
-        timer->line != 0 ? &lines[timer->line] : line_for(hash_mix(key, timer->group));
+    struct line *line = line_for(timer, key);
+    if (timer->line != 0 && line != &lines[timer->line])
+        leave_line(timer);
     if (line && timer->line == 0)
         join_line(timer, line);
     /* The longer the line, the longer its first waits, so that one wake-up serves several. */

@@ -38,22 +38,12 @@ static struct descriptor *alias_after(const struct descriptor *alias,
     return alias->next_alias == first->fd ? NULL : descriptor_find(alias->next_alias);
 }
 
-static void wait_in_line(struct descriptor *connection, int64_t now_ns)
-{
-    struct dial *dial = connection->dial;
-    timer_set_in_line(&connection->timer, dial_call(dial)->health_key, dial_status(dial).wake_ns,
-                      dial_latest_wake_ns(dial, now_ns));
-}
-
 static bool fire_timer(struct timer *timer, int64_t now_ns, const sigset_t *program_mask)
 {
     struct descriptor *connection =
         (struct descriptor *)((char *)timer - offsetof(struct descriptor, timer));
     if (dial_postpone(connection->dial, now_ns)) {
-        if (dial_call(connection->dial)->is_put_off)
-            wait_in_line(connection, now_ns);
-        else
-            timer_set(timer, dial_status(connection->dial).wake_ns);
+        dial_set_timer(connection->dial, timer, UNLIMITED);
         return false;
     }
     /* A lookup lets go of the lock, so the timer stays due and we come back to it. */
@@ -316,10 +306,10 @@ void connection_leave(struct descriptor *connection)
             alias->timer.group = timer_group_of_epoll_set((unsigned)set_plus_one - 1);
         else if (alias->awaited_by_plus_one != 0)
             alias->timer.group = alias->awaited_by_plus_one - 1;
-        timer_set(&alias->timer, wake_ns);
-        if (wake_ns != UNLIMITED && dial_is_waiting(alias->dial) &&
-            timer_has_line(&alias->timer, dial_call(alias->dial)->health_key))
-            wait_in_line(alias, clock_now_ns());
+        if (wake_ns == UNLIMITED)
+            timer_set(&alias->timer, UNLIMITED);
+        else
+            dial_set_timer(alias->dial, &alias->timer, UNLIMITED);
         set_mask(alias, status.masked, capped_sum(status.wake_ns, MASK_SLACK_NS));
         if (alias->waiter_may_miss_timer && wake_ns != UNLIMITED) {
             alias->waiter_may_miss_timer = epoll_waiters_of(alias) == WAITERS_OTHER_THREADS;

@@ -12,9 +12,6 @@
 #include <errno.h>
 #include <limits.h>
 
-/* A sleeper notices within this time that another thread has closed its socket or shut it down. */
-#define LONGEST_SLEEP_NS (50 * MILLISECOND)
-
 struct waiter {
     int fd;
     bool is_connect;
@@ -128,7 +125,9 @@ static bool look(struct waiter *waiter)
     bool stops = waiter->was_interrupted || now_ns >= waiter->limit_ns;
     waiter->result = waiter->was_interrupted ? EINTR : waiter->error_at_limit;
     waiter->events = (short)(status.events | (status.allowed & waiter->direction & POLLIN));
-    waiter->wake_ns = smaller(smaller(status.wake_ns, waiter->limit_ns), now_ns + LONGEST_SLEEP_NS);
+    /* Another thread may close the socket or shut it down. */
+    waiter->wake_ns =
+        smaller(smaller(status.wake_ns, waiter->limit_ns), now_ns + signals_look_interval_ns());
     waiter->follows_name = dial_call(dial)->retry.policy.resolve_ns != OFF;
     /* The handshake goes on after EINTR or a time-out, and the program may poll for it next. */
     if (stops && waiter->is_connect && waiter->program_mask)

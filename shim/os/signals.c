@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,8 +19,10 @@ typedef uint64_t signal_bits;
     (BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM) | BIT(SIGUSR1) | BIT(SIGUSR2) | \
      BIT(SIGALRM) | BIT(SIGCHLD) | BIT(SIGWINCH))
 
-/* A sleeper looks this often for the signals that it has left blocked. */
-#define LOOK_INTERVAL_NS (50 * MILLISECOND)
+#define SHORTEST_LOOK_NS (50 * MILLISECOND)
+#define LONGEST_LOOK_NS (250 * MILLISECOND)
+/* Another thread's change of a handler may go unnoticed for this long, besides a sleep. */
+#define HANDLERS_HOLD_NS (50 * MILLISECOND)
 #define YIELD_STEP_NS (200 * MICROSECOND)
 
 enum {
@@ -27,6 +30,20 @@ enum {
     SMALLEST_PAGE = 4096,
     REMEMBERED_PAGES = 64
 };
+
+static _Atomic unsigned crowd;
+/* The program has run on this thread, and may have set a handler, since we asked for them. */
+static _Thread_local bool program_has_run;
+
+void signals_note_crowd(unsigned waiting_calls)
+{
+    crowd = waiting_calls;
+}
+
+int64_t signals_look_interval_ns(void)
+{
+    return smaller(larger(2 * MILLISECOND * crowd, SHORTEST_LOOK_NS), LONGEST_LOOK_NS);
+}
 
 static signal_bits bits_of(const sigset_t *set)
 {
@@ -48,8 +65,8 @@ static signal_bits holdable(void)
 {
     sigset_t all;
     sigfillset(&all);
-    return bits_of(&all) &
-           ~(BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGSYS));
+    return bits_of(&all) & ~(BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL) | BIT(SIGTRAP) |
+                             BIT(SIGSYS) | BIT(SIGKILL) | BIT(SIGSTOP));
 }
 
 static bool is_main_thread(void)
@@ -110,11 +127,12 @@ void signals_hold(sigset_t *program_mask)
 {
     sigset_t held = set_of(holdable());
     sigprocmask(SIG_BLOCK, &held, program_mask);
+    program_has_run |= !program_mask || (bits_of(&held) & ~bits_of(program_mask));
 }
 
 void signals_release(const sigset_t *program_mask)
 {
-    signal_bits held = holdable() & ~bits_of(program_mask) & ~(BIT(SIGKILL) | BIT(SIGSTOP));
+    signal_bits held = holdable() & ~bits_of(program_mask);
     /* This hold was inside another. */
     if (!held)
         return;
@@ -131,7 +149,7 @@ int64_t signals_plan_sleep(const sigset_t *program_mask, sigset_t *sleep_mask)
     if (deferred)
         deferred &= ~own_pending_among(holdable() & ~blocked);
     *sleep_mask = set_of(blocked | deferred);
-    return deferred ? LOOK_INTERVAL_NS : UNLIMITED;
+    return deferred ? signals_look_interval_ns() : UNLIMITED;
 }
 
 struct handlers {
@@ -139,21 +157,37 @@ struct handlers {
     signal_bits restarting;
 };
 
-static struct handlers handlers_among(signal_bits wanted, enum restart restart)
+static struct handlers ask_for_handlers(void)
 {
     struct handlers handlers = {0};
-    for (; wanted; wanted &= wanted - 1) {
+    for (signal_bits left = holdable(); left; left &= left - 1) {
         struct sigaction action;
-        int number = __builtin_ffsll((long long)wanted);
+        int number = __builtin_ffsll((long long)left);
         if (sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_DFL ||
             action.sa_handler == SIG_IGN)
             continue;
-        if (restart == RESTART_NEVER || !(action.sa_flags & SA_RESTART))
-            handlers.interrupting |= BIT(number);
-        else
-            handlers.restarting |= BIT(number);
+        *(action.sa_flags & SA_RESTART ? &handlers.restarting : &handlers.interrupting) |=
+            BIT(number);
     }
     return handlers;
+}
+
+/* Asking takes a system call for each signal, so those who sleep on share a recent answer. */
+static struct handlers handlers_among(signal_bits wanted, enum restart restart)
+{
+    static _Atomic signal_bits interrupting, restarting;
+    static _Atomic int64_t good_until; /* by the stopwatch */
+    struct handlers all = {interrupting, restarting};
+    if (program_has_run || stopwatch_start() >= good_until) {
+        all = ask_for_handlers();
+        interrupting = all.interrupting;
+        restarting = all.restarting;
+        good_until = stopwatch_start() + HANDLERS_HOLD_NS;
+        program_has_run = false;
+    }
+    if (restart == RESTART_NEVER)
+        return (struct handlers){(all.interrupting | all.restarting) & wanted, 0};
+    return (struct handlers){all.interrupting & wanted, all.restarting & wanted};
 }
 
 static long poll_cancellably(struct pollfd *awaited, int64_t timeout_ns, signal_bits mask)
@@ -197,7 +231,9 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
             return true;
         int64_t left_ns = end_ns - clock_now_ns();
         long ready = poll_cancellably(
-            &awaited, deferred ? smaller(left_ns, LOOK_INTERVAL_NS) : left_ns, blocked | deferred);
+            &awaited, deferred ? smaller(left_ns, signals_look_interval_ns()) : left_ns,
+            blocked | deferred);
+        program_has_run |= ready < 0;
         if (ready < 0 && admits_interruption)
             return false;
         has_ended = ready > 0 || clock_now_ns() >= end_ns;

@@ -17,6 +17,13 @@
 void signals_hold(sigset_t *program_mask);
 void signals_release(const sigset_t *program_mask);
 
+/*
+ * How often a sleeper looks for what cannot wake it, such as the signals that it has left blocked.
+ * Hundreds of threads look less often, or they would take a processor to do nothing.
+ */
+int64_t signals_look_interval_ns(void);
+void signals_note_crowd(unsigned waiting_calls);
+
 /* The mask for one sleep with signals held. Returns how long that may last, or UNLIMITED. */
 int64_t signals_plan_sleep(const sigset_t *program_mask, sigset_t *sleep_mask);
 
