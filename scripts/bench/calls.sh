@@ -94,6 +94,13 @@ section_wrappers() {
     preloaded "$measure" calls other 1 200 | table 'Other wrappers and large inputs' ns
 }
 
+# blocked ROW ADDRESS THREADS
+blocked() {
+    preloaded RETRY_DEADLINE=4s "$measure" idle "$2" "$3" >idle.figures
+    read -r outage waiting <idle.figures
+    compare "$1" '' "$outage" "$waiting"
+}
+
 section_pending() {
     preloaded "$measure" calls pending 1 1500 |
         table 'A wait on 10,000 idle descriptors while a connect is pending' ns
@@ -107,11 +114,11 @@ section_pending() {
         } | table "$title" ms
     done
     ip address add 10.8.0.1 dev lo
-    for peer in '127.0.0.1|loopback' '10.8.0.1|any other address'; do
-        preloaded RETRY_DEADLINE=3s "$measure" idle "${peer%|*}" >idle.figures
-        read -r outage waiting <idle.figures
-        compare "a blocking connect to ${peer#*|}" '' "$outage" "$waiting"
-    done | table "$title" ms
+    {
+        blocked 'a blocking connect to loopback' 127.0.0.1 1
+        blocked 'a blocking connect to any other address' 10.8.0.1 1
+        blocked '200 threads in blocking connects' 10.8.0.1 200
+    } | table "$title" ms
     ip address delete 10.8.0.1/32 dev lo
     compare 'for each socket until connected, 5000 against 500' 1.10 "${costs[@]}" |
         table "$title" us

@@ -1,10 +1,7 @@
 /* The benchmark's measuring tools. Each takes its operands and prints tab-separated figures. */
 #pragma once
 
-/*
- * GROUP THREADS MILLISECONDS -> name, bare ns, wrapped ns, ratio, target, added system
- * calls
- */
+/* GROUP THREADS MILLISECONDS -> name, bare ns, wrapped ns, ratio, target, added system calls */
 void measure_calls(char **operands);
 
 /* MILLISECONDS -> the first three of those figures for a blocking connect, fit to run under a
@@ -17,7 +14,8 @@ void measure_launch(char **operands);
 /* PORT MILLISECONDS COMMAND -> milliseconds from the server's return to the command's connection */
 void measure_recovery(char **operands);
 
-/* ADDRESS -> milliseconds that a blocking connect to a closed port waits, and of CPU meanwhile */
+/* ADDRESS THREADS -> milliseconds that their connects to a closed port wait, and of CPU meanwhile
+ */
 void measure_idle(char **operands);
 
 /*

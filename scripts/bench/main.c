@@ -35,7 +35,7 @@ static const struct {
     {"sandbox", 1, run_in_sandbox},    {"calls", 3, measure_calls},
     {"connect", 1, measure_connect},   {"launch", 3, measure_launch},
     {"recovery", 3, measure_recovery}, {"storm", 1, measure_storm},
-    {"idle", 1, measure_idle},
+    {"idle", 2, measure_idle},
 };
 
 int main(int argc, char **argv)

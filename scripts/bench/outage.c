@@ -5,6 +5,7 @@
 #include "tests/support/clock.h"
 #include "tests/support/sockets.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@ enum {
     /* Long enough for the backstops to be put off, and within the default deadline. */
     STORM_OUTAGE_MS = 8000,
     EVENTS_IN_A_WAIT = 256,
+    MAX_WAITING_THREADS = 1000,
     /* Twice curl's longest back-off after these outages. */
     LONGEST_RECOVERY_MS = 16000
 };
@@ -44,11 +46,24 @@ static double cpu_ms(void)
     return nanoseconds_by(CLOCK_PROCESS_CPUTIME_ID) / 1e6;
 }
 
+static void *dial_in_vain(void *address)
+{
+    EXPECT_ERRNO(dial(address, PORT), ECONNREFUSED);
+    return NULL;
+}
+
 void measure_idle(char **operands)
 {
+    static pthread_t others[MAX_WAITING_THREADS];
+    long count = number_from(operands[1]) - 1;
+    EXPECT(count < MAX_WAITING_THREADS);
     double start_cpu_ms = cpu_ms();
     long long start_ms = now_ms();
-    EXPECT_ERRNO(dial(operands[0], PORT), ECONNREFUSED);
+    for (long i = 0; i < count; i++)
+        EXPECT_EQ(pthread_create(&others[i], NULL, dial_in_vain, operands[0]), 0);
+    dial_in_vain(operands[0]);
+    for (long i = 0; i < count; i++)
+        pthread_join(others[i], NULL);
     printf("%lld\t%.2f\n", ms_since(start_ms), cpu_ms() - start_cpu_ms);
 }
 

@@ -25,6 +25,23 @@ against_bare() {
     done | median_of_pairs | label "$row"
 }
 
+# cpu_ms_of_children PID: the supervisor is a child of `run`.
+cpu_ms_of_children() {
+    pgrep -P "$1" -x retryshim | while read -r pid; do cpu_seconds "$pid"; done |
+        awk '{ sum += $1 } END { print sum * 1000 }'
+}
+
+waiting_dials() {
+    local before
+    "${supervised[@]}" "$build/clients/dials" -count 5000 127.0.0.1:7000 >/dev/null 2>&1 &
+    sleep 3
+    before=$(cpu_ms_of_children $!)
+    sleep 5
+    compare '5000 Go dials, while they wait' '' 5000 \
+        "$(cpu_ms_of_children $! | awk -v before="$before" '{ print $1 - before }')"
+    wait $!
+}
+
 section_supervise() {
     local servers=()
     echo peer.test 127.0.0.1 >zone
@@ -43,4 +60,5 @@ section_supervise() {
     } | table 'Healthy calls under the supervisor' ns
     cat resolv.conf.saved >/etc/resolv.conf
     kill "${servers[@]}"
+    waiting_dials | table "The supervisor's CPU time through an outage" ms
 }

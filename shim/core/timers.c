@@ -11,7 +11,7 @@ enum {
     COSTLY_FIRINGS_IN_A_TURN = 32,
     FIRINGS_IN_A_TURN = 4096,
     LINES = 256,
-    LONGEST_LINE_SLACK_MS = 80 /* within the burst that the rate allows */
+    LONGEST_LINE_SLACK_MS = 70 /* within the burst that the rate allows */
 };
 
 struct node {

@@ -126,6 +126,20 @@ SANDBOXED_TEST(waiting_dials_pin_no_threads)
     EXPECT_ROW("connect", DESTINATION, "calls=12000 failed=12000");
 }
 
+/* But for the first of their line, they are looked at only every four seconds. */
+SANDBOXED_TEST(crowd_of_dials_follows_its_first_success)
+{
+    allow_many_descriptors();
+    count_attempts(PORT);
+    struct process client = start(SUPERVISED "--deadline 1m dials -count 4000 " DESTINATION);
+    AWAIT(attempts_seen(PORT) > 4100);
+    int listener = listen_on(LOOPBACK, PORT);
+    MUST(listen(listener, 4000));
+    EXPECT(poll_one(listener, POLLIN, 1500));
+    EXPECT_EQ(figure(finish_command(client).out, "ok"), 4000);
+    EXPECT_ROW("connect", DESTINATION, "calls=4000 recovered=4000");
+}
+
 SANDBOXED_TEST(burst_of_healthy_dials_needs_few_threads)
 {
     allow_many_descriptors();

@@ -217,3 +217,26 @@ SCENARIO(rate_can_be_lifted, "RETRY_RATE=unlimited RETRY_DELAY=0 RETRY_ATTEMPTS=
     EXPECT_EQ(attempts_to(LOOPBACK, PORT), 3000);
     EXPECT_BETWEEN(ms_since(start_ms), 0, 20000);
 }
+
+static atomic_long sleeps;
+
+static void *dial_and_count_sleeps(void *unused)
+{
+    struct rusage usage;
+    EXPECT_ERRNO(dial(LOOPBACK, PORT), ECONNREFUSED);
+    MUST(getrusage(RUSAGE_THREAD, &usage));
+    sleeps += usage.ru_nvcsw;
+    return unused;
+}
+
+SCENARIO(crowd_of_threads_looks_around_less_often, "RETRY_DEADLINE=4s RETRY_BREAKER=off")
+{
+    leave_out_if(UNDER_SANITIZER, "the checker's own locks put threads to sleep");
+    pthread_t threads[150];
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = start_thread(dial_and_count_sleeps, NULL);
+    for (int i = 0; i < COUNT_OF(threads); i++)
+        join_thread(threads[i]);
+    /* One alone would wake 80 times. Waits for the lock count too. */
+    EXPECT_BETWEEN(sleeps / COUNT_OF(threads), 1, 70);
+}
