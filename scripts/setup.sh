@@ -41,7 +41,7 @@ packages_of() {
     test-cpython) packages_of test && echo python3 libpython3.11-testsuite ;;
     bench)
         packages_of build
-        echo iproute2 util-linux mawk strace curl wait-for-it fiu-utils
+        echo iproute2 util-linux procps mawk strace curl wait-for-it fiu-utils
         echo nginx wrk redis-server redis-tools nodejs python3 openssl default-jdk-headless
         ;;
     fuzz) packages_of lib && echo clang libclang-rt-dev ;;
