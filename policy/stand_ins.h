@@ -92,7 +92,7 @@ enum {
 
 /* Starts as all zero. Each word is harmless whatever the others hold. */
 struct habits {
-    uint64_t tried_against;    /* the endpoint that prompted the one trial; 0 before that */
+    uint64_t tried_against;    /* the endpoint that prompted the one trial, or its own; else 0 */
     uint64_t links[MAX_LINKS]; /* an endpoint key, plus a confidence in its lowest three bits */
 };
 

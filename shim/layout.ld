@@ -55,5 +55,6 @@ SECTIONS {
         *(.bss.has_unprinted_events .bss.slow_path_reasons .bss.links_in_use .bss.fork_memory)
         *(.bss.descriptors_* .bss.descriptor_disturbances .bss.serving_generation .bss.next_flush)
         *(.bss.hand_overs_next_row .bss.watch_until .bss.has_failures .bss.knowledge_version)
+        *(.bss.epoll_index_has_had_reader)
     }
 } INSERT BEFORE .bss;

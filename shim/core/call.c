@@ -214,10 +214,9 @@ static void end(struct call *call, enum retryshim_outcome outcome,
 /* Sets when to ask call_admit next: when the attempt is due, or for a look before that. */
 static void plan_look(struct call *call, int64_t now_ns)
 {
-    int64_t own_ns = smaller(own_timeouts_end_ns(call, successes(call->row), now_ns),
-                             call->startup_ends_ns != 0 ? call->startup_ends_ns : UNLIMITED);
-    call->latest_look_ns = smaller(own_ns, retry_deadline_ns(&call->retry));
-    int64_t due_ns = smaller(call->attempt_due_ns, own_ns);
+    call->own_end_ns = smaller(own_timeouts_end_ns(call, successes(call->row), now_ns),
+                               call->startup_ends_ns != 0 ? call->startup_ends_ns : UNLIMITED);
+    int64_t due_ns = smaller(call->attempt_due_ns, call->own_end_ns);
     if (call->has_stand_ins || call->rules_version != 0)
         due_ns = smaller(due_ns, now_ns + LOOK_INTERVAL_NS);
     call->retry.due_ns = larger(due_ns, now_ns);

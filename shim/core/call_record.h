@@ -24,8 +24,8 @@ struct call {
     int64_t waiting_since_ns; /* 0 during an attempt */
     int64_t began_ns;         /* the last attempt did */
     int64_t attempt_due_ns;   /* retry.due_ns may be sooner, for a look around */
-    int64_t latest_look_ns;  /* a call that is put off can leave the asking to another until then */
-    int64_t startup_ends_ns; /* 0 if `startup` is not in force */
+    int64_t own_end_ns;       /* by a learnt time-out, or the end of `startup` */
+    int64_t startup_ends_ns;  /* 0 if `startup` is not in force */
     unsigned rules_version;
     uint64_t earlier_successes; /* of its destination, when it was opened */
 

@@ -572,6 +572,14 @@ bool dial_postpone(struct dial *dial, int64_t now_ns)
            dial->wake_ns <= parking_lasts_until_ns(&dial->parking);
 }
 
+/* Two names of one address may have different rules and stand-ins, and so may two processes. */
+static uint64_t line_key(const struct dial *dial)
+{
+    const struct call *call = &dial->call;
+    return hash_mix(call->health_key + (uint64_t)call->pid,
+                    destination_key(&call->retry.destination));
+}
+
 /* Only a fresh failure sends it to the back, or a line in which none is due would never rest. */
 void dial_set_timer(struct dial *dial, struct timer *timer, int64_t limit_ns)
 {
@@ -581,14 +589,14 @@ void dial_set_timer(struct dial *dial, struct timer *timer, int64_t limit_ns)
     if (!waits_in_line) {
         timer_set(timer, wake_ns);
         waits_in_line = dial->phase == WAITING && dial->has_just_failed &&
-                        timer_has_line(timer, call->health_key);
+                        timer_has_line(timer, line_key(dial));
     }
     dial->has_just_failed = false;
     if (!waits_in_line)
         return;
-    int64_t latest_ns = smaller(call->latest_look_ns, parking_lasts_until_ns(&dial->parking));
-    timer_set_in_line(timer, call->health_key, wake_ns,
-                      larger(wake_ns, smaller(latest_ns, limit_ns)));
+    int64_t latest_ns = smaller(smaller(call->own_end_ns, retry_deadline_ns(&call->retry)),
+                                smaller(parking_lasts_until_ns(&dial->parking), limit_ns));
+    timer_set_in_line(timer, line_key(dial), wake_ns, larger(wake_ns, latest_ns));
 }
 
 static void review_limit(struct dial *dial)

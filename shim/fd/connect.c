@@ -249,7 +249,7 @@ static int connect_on_slow_path(struct connecting *connecting)
     const struct descriptor *descriptor = connecting->descriptor;
     bool is_waited_on = descriptor && epoll_waiters_of(descriptor) == WAITERS_OTHER_THREADS;
     if ((!is_waited_on && !slow_path_may_apply(CALL_CONNECT)) ||
-        !memory_was_readable(connecting->address, connecting->length) ||
+        !memory_is_readable(connecting->address, connecting->length) ||
         !read_destination(connecting))
         return NOT_DIALLING;
 
@@ -280,7 +280,7 @@ static int connect_again(const struct connecting *connecting)
     return connect_once(connecting);
 }
 
-/* Whether this is a new TCP socket, about which neither the settings nor the program are fussy. */
+/* Whether this is a new stream socket that neither the settings nor the program single out. */
 static inline bool is_ordinary(const struct descriptor *descriptor)
 {
     const unsigned reasons = call_kind_bit(CALL_CONNECT) | TRANSFER_CALLS | SLOW_PATH_CHORES;

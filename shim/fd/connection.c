@@ -22,7 +22,7 @@
 static _Atomic int borrowed_fd = -1;
 static _Atomic uint64_t borrowed_identity;
 
-_Atomic bool numbers_with_dials[DESCRIPTORS_IN_A_BLOCK];
+_Atomic bool number_has_had_dial[DESCRIPTORS_IN_A_BLOCK];
 
 bool connection_is_genuine(int fd, const struct descriptor *descriptor)
 {
@@ -60,7 +60,7 @@ static bool fire_timer(struct timer *timer, int64_t now_ns, const sigset_t *prog
 
 static void attach(struct descriptor *descriptor, int fd, struct dial *dial, uint64_t identity)
 {
-    numbers_with_dials[fd % DESCRIPTORS_IN_A_BLOCK] = true;
+    number_has_had_dial[fd % DESCRIPTORS_IN_A_BLOCK] = true;
     descriptor->dial = dial;
     descriptor->timer = (struct timer){.fire = fire_timer, .group = timer_group_of_this_thread()};
     descriptor->fd = descriptor->next_alias = fd;

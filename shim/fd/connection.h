@@ -9,12 +9,12 @@
 #include "shim/core/dial.h"
 #include "shim/fd/descriptor.h"
 
-extern _Atomic bool numbers_with_dials[DESCRIPTORS_IN_A_BLOCK];
+extern _Atomic bool number_has_had_dial[DESCRIPTORS_IN_A_BLOCK];
 
 /* For a walk through thousands of descriptors, whose records would each be a cache miss. */
 static inline bool connection_may_exist(int fd)
 {
-    return PEEK(numbers_with_dials[(unsigned)fd % DESCRIPTORS_IN_A_BLOCK]);
+    return PEEK(number_has_had_dial[(unsigned)fd % DESCRIPTORS_IN_A_BLOCK]);
 }
 
 /* Whether the watched descriptor is still the same socket. Needs no lock. */

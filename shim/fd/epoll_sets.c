@@ -20,6 +20,7 @@ enum {
 };
 
 _Thread_local int epoll_last_waited_plus_one;
+_Atomic bool epoll_index_has_had_reader;
 
 /* 0, the one thread that has waited, or SEVERAL_THREADS. Sets may share a mark. */
 static _Atomic uintptr_t waiter_marks[WAITER_MARKS];
@@ -202,9 +203,14 @@ static void add_hint(uint64_t hash, int fd)
 
 __attribute__((flatten)) void epoll_index_add(int fd, const struct descriptor *descriptor)
 {
-    for (int i = 0; i < MAX_REGISTRATIONS; i++)
-        if (set_of(&descriptor->registrations[i]) >= 0)
-            add_hint(hash_of_registration(&descriptor->registrations[i]), fd);
+    for (int i = 0; i < MAX_REGISTRATIONS; i++) {
+        const struct registration *registration = &descriptor->registrations[i];
+        if (set_of(registration) < 0)
+            continue;
+        if (unlikely(!(PEEK(registration->events) & EPOLLOUT) && !epoll_index_has_had_reader))
+            epoll_index_has_had_reader = true;
+        add_hint(hash_of_registration(registration), fd);
+    }
 }
 
 __attribute__((flatten)) int epoll_index_find(int epoll_fd, uint64_t data,

@@ -107,6 +107,10 @@ bool epoll_find_registration(const struct descriptor *descriptor, int epoll_fd,
 /* Makes a watched descriptor findable by its registrations. */
 void epoll_index_add(int fd, const struct descriptor *descriptor);
 
+/* Until one is registered without EPOLLOUT, no event without that bit can be of a new connection.
+ */
+extern _Atomic bool epoll_index_has_had_reader;
+
 /* Lists the descriptors that were watched while registered with this data. */
 int epoll_index_find(int epoll_fd, uint64_t data, int fds[EPOLL_INDEX_WAYS]);
 

@@ -102,7 +102,7 @@ static inline struct repeat_key repeat_key_of(const union inet_sockaddr *peer,
 {
     uint64_t words[3];
     memcpy(words, peer, sizeof words);
-    uint64_t place = hash_mix(words[0] + is_under_way, request->name_hint);
+    uint64_t place = hash_mix(words[0], request->name_hint) + is_under_way;
     if (unlikely(peer->any.sa_family != AF_INET))
         place = hash_mix(hash_mix(place, words[1]), words[2]);
     uint64_t moment = (uint64_t)request->stopwatch / REPEAT_PERIOD_NS << 32 | knowledge_version;

@@ -5,12 +5,32 @@
 #include <limits.h>
 #include <sys/uio.h>
 
+enum {
+    PAGE_BITS = 12,
+    REMEMBERED_PAGES = 64
+};
+
+/* Asking is a system call, and programs keep their headers in the same few places. */
+static bool is_readable(const void *start, size_t size)
+{
+    static _Atomic uintptr_t good_pages[REMEMBERED_PAGES];
+    uintptr_t first = (uintptr_t)start >> PAGE_BITS;
+    uintptr_t last = ((uintptr_t)start + size - 1) >> PAGE_BITS;
+    if (first != 0 && last - first <= 1 && good_pages[first % REMEMBERED_PAGES] == first &&
+        good_pages[last % REMEMBERED_PAGES] == last)
+        return true;
+    if (size == 0 || !memory_is_readable(start, size))
+        return false;
+    good_pages[first % REMEMBERED_PAGES] = first;
+    good_pages[last % REMEMBERED_PAGES] = last;
+    return true;
+}
+
 const struct msghdr *transfer_header(const struct transfer *transfer)
 {
     bool has_one =
         transfer->form == FORM_MESSAGE || (transfer->form == FORM_MESSAGES && transfer->count > 0);
-    return has_one && memory_was_readable(transfer->data, sizeof(struct msghdr)) ? transfer->data
-                                                                                 : NULL;
+    return has_one && is_readable(transfer->data, sizeof(struct msghdr)) ? transfer->data : NULL;
 }
 
 bool transfer_read_peer(const struct transfer *transfer, struct destination *peer)
@@ -19,8 +39,8 @@ bool transfer_read_peer(const struct transfer *transfer, struct destination *pee
     const struct sockaddr *address = header ? header->msg_name : transfer->address;
     socklen_t length = header ? header->msg_namelen : transfer->address_length;
     destination_init(peer, CALL_SEND);
-    return address && length <= sizeof(struct sockaddr_storage) &&
-           memory_was_readable(address, length) && destination_set_sockaddr(peer, address, length);
+    return address && length <= sizeof(struct sockaddr_storage) && is_readable(address, length) &&
+           destination_set_sockaddr(peer, address, length);
 }
 
 /* Returns how many there are. Where glibc's counts are wide, musl's have padding. */
@@ -31,7 +51,7 @@ static size_t find_pieces(const struct transfer *transfer, const struct iovec **
                    : transfer->form == FORM_VECTOR ? transfer->count
                                                    : 0;
     *pieces = header ? header->msg_iov : transfer->data;
-    return count <= IOV_MAX && memory_was_readable(*pieces, count * sizeof **pieces) ? count : 0;
+    return count <= IOV_MAX && is_readable(*pieces, count * sizeof **pieces) ? count : 0;
 }
 
 size_t transfer_size(const struct transfer *transfer)

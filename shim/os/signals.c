@@ -21,23 +21,21 @@ typedef uint64_t signal_bits;
 
 #define SHORTEST_LOOK_NS (50 * MILLISECOND)
 #define LONGEST_LOOK_NS (250 * MILLISECOND)
-/* Another thread's change of a handler may go unnoticed for this long, besides a sleep. */
 #define HANDLERS_HOLD_NS (50 * MILLISECOND)
 #define YIELD_STEP_NS (200 * MICROSECOND)
 
 enum {
     MAX_YIELD_STEPS = 500,
-    SMALLEST_PAGE = 4096,
-    REMEMBERED_PAGES = 64
+    SMALLEST_PAGE = 4096
 };
 
 static _Atomic unsigned crowd;
-/* The program has run on this thread, and may have set a handler, since we asked for them. */
-static _Thread_local bool program_has_run;
+/* Since this thread asked for the handlers, the program has run on it, or a signal has come. */
+static _Thread_local bool doubts_handlers;
 
-void signals_note_crowd(unsigned waiting_calls)
+void signals_note_crowd(unsigned dials)
 {
-    crowd = waiting_calls;
+    crowd = dials;
 }
 
 int64_t signals_look_interval_ns(void)
@@ -127,7 +125,7 @@ void signals_hold(sigset_t *program_mask)
 {
     sigset_t held = set_of(holdable());
     sigprocmask(SIG_BLOCK, &held, program_mask);
-    program_has_run |= !program_mask || (bits_of(&held) & ~bits_of(program_mask));
+    doubts_handlers |= !program_mask || (bits_of(&held) & ~bits_of(program_mask));
 }
 
 void signals_release(const sigset_t *program_mask)
@@ -172,18 +170,18 @@ static struct handlers ask_for_handlers(void)
     return handlers;
 }
 
-/* Asking takes a system call for each signal, so those who sleep on share a recent answer. */
+/* Asking takes a system call for each signal, so those who only sleep on share a recent answer. */
 static struct handlers handlers_among(signal_bits wanted, enum restart restart)
 {
     static _Atomic signal_bits interrupting, restarting;
     static _Atomic int64_t good_until; /* by the stopwatch */
     struct handlers all = {interrupting, restarting};
-    if (program_has_run || stopwatch_start() >= good_until) {
+    if (doubts_handlers || stopwatch_start() >= good_until) {
         all = ask_for_handlers();
         interrupting = all.interrupting;
         restarting = all.restarting;
         good_until = stopwatch_start() + HANDLERS_HOLD_NS;
-        program_has_run = false;
+        doubts_handlers = false;
     }
     if (restart == RESTART_NEVER)
         return (struct handlers){(all.interrupting | all.restarting) & wanted, 0};
@@ -219,6 +217,9 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
 
     for (bool has_ended = false;;) {
         signal_bits pending = own_pending_among(wanted);
+        doubts_handlers |= pending != 0;
+        if (pending)
+            handlers = handlers_among(wanted, restart);
         if (pending & handlers.interrupting)
             return false;
         if (pending) {
@@ -233,8 +234,10 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
         long ready = poll_cancellably(
             &awaited, deferred ? smaller(left_ns, signals_look_interval_ns()) : left_ns,
             blocked | deferred);
-        program_has_run |= ready < 0;
-        if (ready < 0 && admits_interruption)
+        doubts_handlers |= ready < 0;
+        /* The handler that has run may be one that another thread has just set. */
+        if (ready < 0 &&
+            (admits_interruption || (handlers_among(wanted, restart).interrupting & ~deferred)))
             return false;
         has_ended = ready > 0 || clock_now_ns() >= end_ns;
     }
@@ -271,19 +274,4 @@ bool memory_is_readable(const void *start, size_t size)
     }
     errno = saved_errno;
     return is_readable;
-}
-
-bool memory_was_readable(const void *start, size_t size)
-{
-    static _Atomic uintptr_t good_pages[REMEMBERED_PAGES];
-    uintptr_t first = (uintptr_t)start / SMALLEST_PAGE;
-    uintptr_t last = ((uintptr_t)start + size - 1) / SMALLEST_PAGE;
-    if (first != 0 && last - first <= 1 && good_pages[first % REMEMBERED_PAGES] == first &&
-        good_pages[last % REMEMBERED_PAGES] == last)
-        return true;
-    if (size == 0 || !memory_is_readable(start, size))
-        return false;
-    good_pages[first % REMEMBERED_PAGES] = first;
-    good_pages[last % REMEMBERED_PAGES] = last;
-    return true;
 }

@@ -22,7 +22,7 @@ void signals_release(const sigset_t *program_mask);
  * Hundreds of threads look less often, or they would take a processor to do nothing.
  */
 int64_t signals_look_interval_ns(void);
-void signals_note_crowd(unsigned waiting_calls);
+void signals_note_crowd(unsigned dials);
 
 /* The mask for one sleep with signals held. Returns how long that may last, or UNLIMITED. */
 int64_t signals_plan_sleep(const sigset_t *program_mask, sigset_t *sleep_mask);
@@ -53,9 +53,3 @@ void signals_discard_new(const sigset_t *pending_before);
 
 /* Whether reading the program's memory is safe, where the kernel would just say EFAULT. */
 bool memory_is_readable(const void *start, size_t size);
-
-/*
- * The same for the healthy path. Asking is a system call, and programs keep their addresses and
- * headers in the same few places, so a page that has passed is taken on trust. False for no bytes.
- */
-bool memory_was_readable(const void *start, size_t size);

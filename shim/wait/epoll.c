@@ -1,15 +1,15 @@
 #include "shim/wait/epoll.h"
 
+#include "shim/core/dial.h"
 #include "shim/core/process.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/fd/stream.h"
 #include "shim/os/kernel.h"
 #include "shim/wait/wait.h"
 
-#include "shim/core/dial.h"
-#include "shim/fd/first_attempt.h"
 #include <errno.h>
 
 struct epoll_set {
@@ -182,7 +182,7 @@ ALWAYS_INLINE int sift_epoll(void *context, int ready, uint32_t disturbances)
     if (unlikely(dials_exist() || !events_are_untouched(disturbances)))
         return sift_closely(set, ready, disturbances);
     for (const struct epoll_event *event = set->events; event < set->events + ready; event++) {
-        if (!(event->events & (EVENTS_OF_WRITES | EVENTS_OF_TROUBLE)))
+        if (!(event->events & (EPOLLOUT | EVENTS_OF_TROUBLE)) && !PEEK(epoll_index_has_had_reader))
             continue;
         int fds[EPOLL_INDEX_WAYS];
         int count = epoll_index_find(set->fd, event->data.u64, fds);

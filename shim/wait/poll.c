@@ -1,5 +1,6 @@
 #include "shim/wait/poll.h"
 
+#include "shim/fd/first_attempt.h"
 #include "shim/fd/mask.h"
 #include "shim/fd/real.h"
 #include "shim/fd/stream.h"
@@ -7,7 +8,6 @@
 #include "shim/os/signals.h"
 #include "shim/wait/wait.h"
 
-#include "shim/fd/first_attempt.h"
 #include <errno.h>
 
 struct poll_set {
@@ -88,8 +88,9 @@ ALWAYS_INLINE int sift_poll(void *context, int ready, uint32_t disturbances)
         struct descriptor *descriptor = descriptor_find(entry->fd);
         if (likely(!(entry->revents & (POLLERR | POLLHUP | POLLNVAL))))
             first_attempt_succeeded(descriptor);
-        if (unlikely(descriptor_is_watched(descriptor) | !events_are_untouched(disturbances) |
-                     links_may_exist()))
+        /* In this order, since a disturbance is marked before its watch ends. */
+        bool is_watched = descriptor_is_watched(descriptor);
+        if (unlikely(is_watched | !events_are_untouched(disturbances) | links_may_exist()))
             sift_entry(entry, disturbances);
         kept += entry->revents != 0;
         if (likely(--ready == 0))

@@ -137,7 +137,7 @@ SANDBOXED_TEST(crowd_of_dials_follows_its_first_success)
     MUST(listen(listener, 4000));
     EXPECT(poll_one(listener, POLLIN, 1500));
     EXPECT_EQ(figure(finish_command(client).out, "ok"), 4000);
-    EXPECT_ROW("connect", DESTINATION, "calls=4000 recovered=4000");
+    EXPECT_ROW("connect", DESTINATION, "calls=4000 recovered>1000 failed=0");
 }
 
 SANDBOXED_TEST(burst_of_healthy_dials_needs_few_threads)

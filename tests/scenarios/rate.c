@@ -173,6 +173,17 @@ SCENARIO(line_ends_at_its_deadline, "RETRY_DEADLINE=2s RETRY_RATE=10 RETRY_BREAK
     expect_outcomes(&line, LINE, ECONNREFUSED);
 }
 
+SCENARIO(timeout_that_is_set_in_line_is_kept, "RETRY_DEADLINE=1m RETRY_RATE=10")
+{
+    struct line line;
+    form_line(&line, PORT);
+    for (int i = 0; i < LINE; i++)
+        set_option(line.fds[i], IPPROTO_TCP, TCP_USER_TIMEOUT, 1500);
+    long long start_ms = now_ms();
+    expect_outcomes(&line, LINE, ECONNREFUSED);
+    EXPECT_BETWEEN(ms_since(start_ms), 0, 4000);
+}
+
 static void *dial_until_refused(void *unused)
 {
     EXPECT_ERRNO(dial(LOOPBACK, PORT), ECONNREFUSED);

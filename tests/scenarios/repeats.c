@@ -2,6 +2,7 @@
 #include "tests/support/scenario.h"
 
 #include <netdb.h>
+#include <sys/mman.h>
 
 enum {
     REPEATS = 20
@@ -93,4 +94,33 @@ SCENARIO(repeat_that_is_refused_is_retried, "RETRY_DEADLINE=1m")
 AFTERWARDS(repeat_that_is_refused_is_retried)
 {
     EXPECT_ROW("connect", DESTINATION, "calls=21 succeeded=20 recovered=1");
+}
+
+SCENARIO(repeat_that_is_only_awaited_for_reading_is_a_success, "RETRY_STATS=always")
+{
+    int listener = listen_on(LOOPBACK, PORT);
+    for (int i = 0; i < REPEATS; i++) {
+        int fd = begin_connect(LOOPBACK, PORT);
+        int epoll = epoll_watching(fd, EPOLLIN);
+        close(accept_one(listener));
+        EXPECT_EQ(next_events(epoll, PATIENCE_MS), EPOLLIN);
+        close(fd);
+        close(epoll);
+    }
+}
+
+AFTERWARDS(repeat_that_is_only_awaited_for_reading_is_a_success)
+{
+    EXPECT_ROW("connect", DESTINATION, "calls=20 succeeded=20");
+}
+
+SCENARIO(address_that_is_no_longer_readable_gives_efault, "RETRY_ATTEMPT_TIMEOUT=1m")
+{
+    listen_on(LOOPBACK, PORT);
+    struct address *peer = shared_memory(sizeof *peer);
+    *peer = address_of(LOOPBACK, PORT);
+    socklen_t size = peer->size;
+    MUST(connect(socket_for(LOOPBACK, SOCK_STREAM), &peer->any, size));
+    MUST(mprotect(peer, sizeof *peer, PROT_NONE));
+    EXPECT_ERRNO(connect(socket_for(LOOPBACK, SOCK_STREAM), &peer->any, size), EFAULT);
 }

@@ -152,3 +152,31 @@ SCENARIO(handler_that_jumps_away_runs_under_the_programs_mask, ENDLESS)
     sigprocmask(SIG_SETMASK, NULL, &mask);
     EXPECT(sigismember(&mask, SIGALRM) && !sigismember(&mask, SIGUSR1));
 }
+
+static void *set_handler_and_signal(void *thread)
+{
+    await_refusal();
+    sleep_ms(100);
+    catch_signal(SIGUSR1, 0);
+    pthread_kill(*(pthread_t *)thread, SIGUSR1);
+    return NULL;
+}
+
+static void *dial_until_signalled(void *unused)
+{
+    pthread_t self = pthread_self();
+    pthread_t sender = start_thread(set_handler_and_signal, &self);
+    EXPECT_ERRNO(dial(LOOPBACK, PORT), EINTR);
+    join_thread(sender);
+    return unused;
+}
+
+SCENARIO(handler_that_another_thread_has_just_set_interrupts, "RETRY_DEADLINE=5s")
+{
+    dial_until_signalled(NULL);
+}
+
+SCENARIO(handler_that_is_new_interrupts_a_thread_that_deferred_it, "RETRY_DEADLINE=5s")
+{
+    join_thread(start_thread(dial_until_signalled, NULL));
+}
