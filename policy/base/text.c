@@ -8,6 +8,11 @@ struct span span_of(const char *string)
     return (struct span){string, strlen(string)};
 }
 
+struct span span_from(struct span span, size_t offset)
+{
+    return (struct span){span.start + offset, span.length - offset};
+}
+
 struct span span_trim(struct span span)
 {
     while (span.length > 0 && ascii_is_space(span.start[0]))
@@ -35,6 +40,11 @@ bool span_take_prefix(struct span *span, const char *prefix)
             return false;
     *span = span_from(*span, length);
     return true;
+}
+
+bool span_is(struct span span, const char *word)
+{
+    return span_take_prefix(&span, word) && span.length == 0;
 }
 
 bool span_take_suffix(struct span *span, const char *suffix)

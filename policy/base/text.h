@@ -11,18 +11,14 @@ struct span {
 };
 
 struct span span_of(const char *string);
-
-static inline struct span span_from(struct span span, size_t offset)
-{
-    return (struct span){span.start + offset, span.length - offset};
-}
-
+struct span span_from(struct span span, size_t offset);
 struct span span_trim(struct span span);
 
 /* Drops surrounding white space and one pair of quotes. */
 struct span span_unquote(struct span span);
 
-/* These two ignore letter case. */
+/* These three ignore letter case. */
+bool span_is(struct span span, const char *word);
 bool span_take_prefix(struct span *span, const char *prefix);
 bool span_take_suffix(struct span *span, const char *suffix);
 
@@ -42,15 +38,6 @@ static inline char ascii_lower(char character)
 static inline char ascii_upper(char character)
 {
     return (char)(character >= 'a' && character <= 'z' ? character - 'a' + 'A' : character);
-}
-
-/* It ignores letter case too. Tables are searched with it, so most words fail at their first byte.
- */
-static inline bool span_is(struct span span, const char *word)
-{
-    if (span.length > 0 && ascii_lower(span.start[0]) != ascii_lower(word[0]))
-        return false;
-    return span_take_prefix(&span, word) && span.length == 0;
 }
 
 static inline bool ascii_is_digit(char character)

@@ -199,6 +199,25 @@ static long poll_cancellably(struct pollfd *awaited, int64_t timeout_ns, signal_
     return ready;
 }
 
+/* False, with the signal still pending, if its handler would interrupt the call. */
+static bool let_pending_run(const sigset_t *program_mask, enum restart restart)
+{
+    signal_bits blocked = bits_of(program_mask);
+    signal_bits wanted = holdable() & ~blocked;
+    signal_bits pending = own_pending_among(wanted);
+    if (!pending)
+        return true;
+    doubts_handlers = true;
+    struct handlers handlers = handlers_among(pending, restart);
+    if (handlers.interrupting)
+        return false;
+    /* A handler may jump away, and keep the mask that it ran under. */
+    sigset_t others = set_of(blocked | (wanted & ~pending));
+    signals_release(handlers.restarting ? program_mask : &others);
+    signals_hold(NULL);
+    return true;
+}
+
 /*
  * ppoll fails alike for every handler, so it must not admit both kinds at once. Where a program has
  * both, those that restart wait for the next look.
@@ -216,18 +235,8 @@ bool signals_await(struct pollfd awaited, int64_t end_ns, const sigset_t *progra
     deferred |= admits_interruption ? handlers.restarting : 0;
 
     for (bool has_ended = false;;) {
-        signal_bits pending = own_pending_among(wanted);
-        doubts_handlers |= pending != 0;
-        if (pending)
-            handlers = handlers_among(wanted, restart);
-        if (pending & handlers.interrupting)
+        if (!let_pending_run(program_mask, restart))
             return false;
-        if (pending) {
-            /* A handler may jump away, and keep the mask that it ran under. */
-            sigset_t others = set_of(blocked | (wanted & ~pending));
-            signals_release(pending & handlers.restarting ? program_mask : &others);
-            signals_hold(NULL);
-        }
         if (has_ended)
             return true;
         int64_t left_ns = end_ns - clock_now_ns();

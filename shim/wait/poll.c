@@ -89,8 +89,8 @@ ALWAYS_INLINE int sift_poll(void *context, int ready, uint32_t disturbances)
         if (likely(!(entry->revents & (POLLERR | POLLHUP | POLLNVAL))))
             first_attempt_succeeded(descriptor);
         /* In this order, since a disturbance is marked before its watch ends. */
-        bool is_watched = descriptor_is_watched(descriptor);
-        if (unlikely(is_watched | !events_are_untouched(disturbances) | links_may_exist()))
+        if (unlikely(descriptor_is_watched(descriptor)) ||
+            unlikely(!events_are_untouched(disturbances)) || unlikely(links_may_exist()))
             sift_entry(entry, disturbances);
         kept += entry->revents != 0;
         if (likely(--ready == 0))
