@@ -26,7 +26,7 @@ SECTIONS {
     }
     .text.healthy : {
         *(.text.socket .text.connect .text.connect_with_retries .text.getsockopt .text.setsockopt)
-        *(.text.accept .text.accept4 .text.close .text.read .text.readv .text.recv .text.recvfrom)
+        *(.text.accept .text.accept4 .text.close .text.dup .text.read .text.readv .text.recv .text.recvfrom)
         *(.text.write .text.write_to_socket .text.writev .text.send .text.sendto .text.sendmsg .text.send_transfer* .text.move_by_send*)
         *(.text.epoll_ctl .text.epoll_wait .text.epoll_pwait .text.epoll_finish)
         *(.text.epoll_index_add .text.epoll_index_find .text.epoll_waiters_of)
@@ -48,13 +48,16 @@ SECTIONS {
 /* These fill the page that the loader has written already, instead of lying between large tables. */
 SECTIONS {
     .bss.start : {
-        *crtbegin*.o(.bss)
-        */wrappers/lifecycle.o(.bss*) */fd/real.o(.bss*)
-        *(.bss.settings .bss.process .bss.program .bss.adopted_stderr .bss.stores .bss.storm)
-        *(.bss.dial_count .bss.black_holes .bss.hint_state .bss.is_finished)
-        *(.bss.has_unprinted_events .bss.slow_path_reasons .bss.links_in_use .bss.fork_memory)
-        *(.bss.descriptors_* .bss.descriptor_disturbances .bss.serving_generation .bss.next_flush)
-        *(.bss.hand_overs_next_row .bss.watch_until .bss.has_failures .bss.knowledge_version)
-        *(.bss.epoll_index_has_had_reader)
+        *(.bss.process .bss.serving_generation .bss.never_failed*)
+        . = ALIGN(64);
+        *(.bss.fork_memory .bss.hand_overs_next_row) *(.bss.shim_state .bss.slow_path_reasons)
+        *(.bss.descriptors_* .bss.descriptor_disturbances .bss.links_in_use .bss.hint_state)
+        *(.bss.knowledge_version .bss.dial_count)
+        *(.bss.shim_is_supervised .bss.epoll_index_has_had_reader)
+        . = ALIGN(64);
+        *(.bss.real_symbols) *crtbegin*.o(.bss) */wrappers/lifecycle.o(.bss*) */fd/real.o(.bss*)
+        *(.bss.settings .bss.program .bss.adopted_stderr .bss.stores .bss.storm .bss.black_holes)
+        *(.bss.is_finished .bss.has_unprinted_events .bss.next_flush .bss.watch_until)
+        *(.bss.has_failures)
     }
 } INSERT BEFORE .bss;

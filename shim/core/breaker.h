@@ -22,8 +22,9 @@ struct breaker_area {
 ALWAYS_INLINE bool breaker_has_seen_failure(enum call_kind kind)
 {
     struct breaker_area *area = fork_memory_find(FORK_AREA_BREAKER);
-    static _Atomic bool never;
-    return atomic_load_explicit(area ? &area->kind_has_failed[kind] : &never, memory_order_relaxed);
+    static _Atomic bool never_failed;
+    return atomic_load_explicit(area ? &area->kind_has_failed[kind] : &never_failed,
+                                memory_order_relaxed);
 }
 
 /* A failure that may be retried. Returns whether the call must go without its retries. */

@@ -39,7 +39,7 @@ enum {
     MAX_REGISTRATIONS = 2
 };
 
-/* A healthy send or close touches only its first cache line. */
+/* A healthy send or close touches only its first cache line, and a connect two more. */
 struct descriptor {
     _Alignas(64) _Atomic uint8_t watch;
 
@@ -48,25 +48,27 @@ struct descriptor {
     _Atomic bool is_accepted;
     _Atomic int set_name; /* of an epoll set, which its copies share */
 
-    _Atomic bool has_rare_notes; /* any other field from here to `stream` is set */
+    _Atomic bool has_rare_notes; /* any of these is set, or a later registration */
     _Atomic bool is_corked;
     _Atomic bool is_bound_to_any_port;
     _Atomic bool port_was_read;  /* so the program may depend on it */
     _Atomic bool is_known_set;   /* an epoll set that the program fills through epoll_ctl */
     _Atomic bool may_be_rearmed; /* it has been disturbed since it was opened */
     struct registration registrations[MAX_REGISTRATIONS];
-    _Atomic int chosen_options[TUNED_OPTION_COUNT];
-    struct stream stream;
-
-    _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
-    union inet_sockaddr peer;      /* good unless WATCH_NONE; of family 0 for a unix socket */
 
     /* Good while it is watched. */
-    _Atomic uint64_t identity;
     struct count_row *_Atomic row;
     _Atomic uint64_t health_key;
-    struct connect_request request;
+    _Atomic uint64_t identity;
     _Atomic unsigned generation;
+    union inet_sockaddr peer; /* and once it has connected; of family 0 for a unix socket */
+    struct connect_request request;
+
+    _Atomic uint32_t disturbed_at; /* by descriptor_disturbances */
+
+    /* Rare notes too. */
+    _Atomic int chosen_options[TUNED_OPTION_COUNT];
+    struct stream stream;
 
     /* Good while it is dialling, under the lock. */
     int fd;
@@ -171,18 +173,20 @@ ALWAYS_INLINE void descriptor_set_idle_watch(struct descriptor *descriptor, enum
 void descriptor_mark_disturbed(struct descriptor *descriptor);
 bool descriptor_was_disturbed_since(const struct descriptor *descriptor, uint32_t disturbances);
 
-/* It writes nothing to a blank entry, so that a loop which closes every number takes no memory. */
+ALWAYS_INLINE bool descriptor_is_blank(const struct descriptor *descriptor)
+{
+    return !(PEEK(descriptor->watch) | PEEK(descriptor->is_stream) | PEEK(descriptor->is_accepted) |
+             PEEK(descriptor->has_rare_notes) | PEEK(descriptor->set_name) |
+             PEEK(descriptor->registrations[0].set_plus_one));
+}
+
 ALWAYS_INLINE void descriptor_clear_usual_notes(struct descriptor *descriptor)
 {
-    _Atomic int *first_set = &descriptor->registrations[0].set_plus_one;
-    if (unlikely(!(PEEK(descriptor->watch) | PEEK(descriptor->is_stream) |
-                   PEEK(descriptor->is_accepted) | PEEK(descriptor->set_name) | PEEK(*first_set))))
-        return;
     descriptor_set_idle_watch(descriptor, WATCH_NONE);
     POKE(descriptor->is_stream, false);
     POKE(descriptor->is_accepted, false);
     POKE(descriptor->set_name, 0);
-    POKE(*first_set, 0);
+    POKE(descriptor->registrations[0].set_plus_one, 0);
 }
 
 /* All but those of `stream`, which stream_forget clears. */

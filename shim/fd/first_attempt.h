@@ -106,7 +106,7 @@ static inline struct repeat_key repeat_key_of(const union inet_sockaddr *peer,
     if (unlikely(peer->any.sa_family != AF_INET))
         place = hash_mix(hash_mix(place, words[1]), words[2]);
     uint64_t moment = (uint64_t)request->stopwatch / REPEAT_PERIOD_NS << 32 | knowledge_version;
-    return (struct repeat_key){&repeats[place % REPEAT_SLOTS], place + hash_mix(moment, 0)};
+    return (struct repeat_key){&repeats[place % REPEAT_SLOTS], place + moment};
 }
 
 static inline uint64_t repeat_seal(struct repeat_key key, struct tally tally)

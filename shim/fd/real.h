@@ -29,17 +29,16 @@ typedef int mmsg_flags;
 typedef unsigned mmsg_flags;
 #endif
 
-/* Every wrapper is listed, or a library opened with RTLD_DEEPBIND would miss it. */
+/* Every wrapper is listed, or a library opened with RTLD_DEEPBIND would miss it. The busiest come
+ * first, and share a cache line. */
 /* clang-format off */
 #define PORTABLE_SYMBOLS(X) \
-    X(socket) X(connect) X(bind) X(shutdown) X(getsockopt) X(setsockopt) \
-    X(accept) X(accept4) X(getsockname) X(getpeername) X(sendfile) \
+    X(socket) X(connect) X(poll) X(getsockopt) X(close) X(read) X(write) X(writev) \
+    X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(accept4) X(recv) X(readv) X(send) X(setsockopt) \
+    X(bind) X(shutdown) X(accept) X(getsockname) X(getpeername) X(sendfile) \
     X(getaddrinfo) X(gethostbyname) X(gethostbyname2) X(gethostbyname_r) X(gethostbyname2_r) \
-    X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) \
-    X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(read) X(readv) \
-    X(poll) X(ppoll) X(select) X(pselect) \
-    X(epoll_ctl) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2) \
-    X(close) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
+    X(sendto) X(sendmsg) X(sendmmsg) X(recvfrom) X(recvmsg) X(recvmmsg) \
+    X(ppoll) X(select) X(pselect) X(epoll_pwait2) X(fclose) X(dup) X(dup2) X(dup3) X(fcntl) \
     X(_exit) X(quick_exit) X(on_exit) X(vfork) X(longjmp) X(_longjmp) X(siglongjmp) \
     X(execve) X(execveat) X(execv) X(execvp) X(execvpe) X(fexecve) \
     X(_Exit) X(execl) X(execle) X(execlp) \

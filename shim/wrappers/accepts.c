@@ -6,11 +6,10 @@
 
 ALWAYS_INLINE int note_accepted(int fd)
 {
-    struct descriptor *descriptor = descriptor_claim(fd);
+    struct descriptor *descriptor = claim_new_descriptor(fd);
     if (unlikely(!descriptor))
         return fd;
     serving_note_accept();
-    forget_descriptor(fd, descriptor);
     runtime_do_chores();
     /* An outage that is over must not reach back to this connection. */
     bool may_be_struck = links_may_exist();

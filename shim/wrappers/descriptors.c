@@ -1,7 +1,9 @@
 /* The calls that make, close and duplicate descriptors. */
 #include "shim/wrappers/descriptors.h"
 
+#include "shim/fd/connection_calls.h"
 #include "shim/fd/epoll_sets.h"
+#include "shim/fd/link.h"
 #include "shim/fd/real.h"
 #include "shim/os/kernel.h"
 #include "shim/wrappers/lifecycle.h"
@@ -9,12 +11,28 @@
 #include <errno.h>
 #include <stdarg.h>
 
-/* What we knew of the number was about something that has been closed unseen. */
+/* It writes nothing to a blank entry, so that a loop which closes every number takes no memory. */
+ALWAYS_INLINE void forget(int fd, struct descriptor *descriptor)
+{
+    if (unlikely(!descriptor || descriptor_is_blank(descriptor)))
+        return;
+    if (unlikely(PEEK(descriptor->has_rare_notes) || descriptor_is_watched(descriptor) ||
+                 process_may_be_vfork_child)) {
+        stream_forget(fd, descriptor);
+        connection_forget(fd, descriptor);
+    } else
+        descriptor_clear_usual_notes(descriptor);
+}
+
+__attribute__((noinline)) void forget_closed_unseen(int fd, struct descriptor *descriptor)
+{
+    forget(fd, descriptor);
+}
+
 EXPORT int socket(int domain, int type, int protocol)
 {
     int fd = REAL(socket)(domain, type, protocol);
-    struct descriptor *descriptor = descriptor_claim(fd);
-    forget_descriptor(fd, descriptor);
+    struct descriptor *descriptor = claim_new_descriptor(fd);
     /* This spares connect a system call. */
     if (likely(descriptor && (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
                !process_is_vfork_child()))
@@ -26,7 +44,7 @@ ALWAYS_INLINE void before_close(int fd)
 {
     if (unlikely(fd == STDERR_FILENO))
         shim_before_closing_stderr();
-    forget_descriptor(fd, descriptor_find(fd));
+    forget(fd, descriptor_find(fd));
 }
 
 EXPORT int close(int fd)
@@ -44,6 +62,22 @@ EXPORT int fclose(FILE *stream)
     return REAL(fclose)(stream);
 }
 
+__attribute__((noinline)) static void copy_connection(int old_fd, int new_fd,
+                                                      struct descriptor *copy)
+{
+    if (links_may_exist())
+        stream_after_dup(old_fd, copy);
+    const struct descriptor *original = descriptor_find(old_fd);
+    enum watch watch = descriptor_watch(original);
+    POKE(copy->is_accepted, original && PEEK(original->is_accepted));
+    if (watch >= WATCH_FIRST_ATTEMPT)
+        connection_after_dup(old_fd, new_fd);
+    else if (watch != WATCH_NONE) {
+        copy->peer = original->peer;
+        descriptor_set_idle_watch(copy, watch);
+    }
+}
+
 ALWAYS_INLINE int after_dup(int old_fd, int new_fd)
 {
     if (unlikely(new_fd < 0 || new_fd == old_fd))
@@ -53,22 +87,12 @@ ALWAYS_INLINE int after_dup(int old_fd, int new_fd)
         connection_hand_over(old_fd);
         return new_fd;
     }
-    struct descriptor *copy = descriptor_claim(new_fd);
+    struct descriptor *copy = claim_new_descriptor(new_fd);
     if (unlikely(!copy))
         return new_fd;
-    forget_descriptor(new_fd, copy);
     epoll_set_note_copy(old_fd, copy);
-    if (unlikely(links_may_exist()))
-        stream_after_dup(old_fd, copy);
-    const struct descriptor *original = descriptor_find(old_fd);
-    enum watch watch = descriptor_watch(original);
-    POKE(copy->is_accepted, original && PEEK(original->is_accepted));
-    if (unlikely(watch >= WATCH_FIRST_ATTEMPT))
-        connection_after_dup(old_fd, new_fd);
-    else if (unlikely(watch != WATCH_NONE)) {
-        copy->peer = original->peer;
-        descriptor_set_idle_watch(copy, watch);
-    }
+    if (unlikely(links_may_exist() || descriptor_is_connection(descriptor_find(old_fd))))
+        copy_connection(old_fd, new_fd, copy);
     return new_fd;
 }
 
@@ -84,7 +108,7 @@ static inline bool before_replacing(int old_fd, int new_fd)
     if (descriptor_is_watched(replaced) && old_fd != new_fd) {
         int saved_errno = errno;
         if (kernel_fcntl(old_fd, F_GETFD, 0) >= 0)
-            forget_descriptor(new_fd, replaced);
+            forget(new_fd, replaced);
         errno = saved_errno;
     }
     return unlikely(new_fd == STDERR_FILENO) && shim_before_replacing_stderr();

@@ -1,18 +1,14 @@
 #pragma once
 
-#include "shim/core/process.h"
-#include "shim/fd/connection_calls.h"
-#include "shim/fd/link.h"
+#include "shim/fd/descriptor.h"
 
-/* Before the descriptor is closed or replaced, and after its number is given out anew. */
-ALWAYS_INLINE void forget_descriptor(int fd, struct descriptor *descriptor)
+void forget_closed_unseen(int fd, struct descriptor *descriptor);
+
+/* For a number that has just been given out. NULL without memory. */
+ALWAYS_INLINE struct descriptor *claim_new_descriptor(int fd)
 {
-    if (unlikely(!descriptor))
-        return;
-    if (unlikely(PEEK(descriptor->has_rare_notes) | descriptor_is_watched(descriptor) |
-                 process_may_be_vfork_child)) {
-        stream_forget(fd, descriptor);
-        connection_forget(fd, descriptor);
-    } else
-        descriptor_clear_usual_notes(descriptor);
+    struct descriptor *descriptor = descriptor_claim(fd);
+    if (likely(descriptor) && unlikely(!descriptor_is_blank(descriptor)))
+        forget_closed_unseen(fd, descriptor);
+    return descriptor;
 }
