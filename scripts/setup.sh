@@ -12,7 +12,7 @@ packages_of() {
     lib) echo make gcc libc6-dev ;;
     build) packages_of lib && echo libseccomp-dev ;;
     deb) packages_of build && echo dpkg-dev ;;
-    demo) packages_of lib && echo curl python3 ;;
+    demo) packages_of build && echo curl python3 ;;
     test) packages_of lib && echo check pkg-config iproute2 nftables util-linux locales python3 ;;
     test-all)
         packages_of test && packages_of deb
