@@ -14,7 +14,6 @@
 #include "shim/core/process.h"
 #include "shim/core/slow_path.h"
 #include "shim/core/stand_ins.h"
-#include "shim/core/statistics.h"
 #include "shim/os/clock.h"
 #include "shim/os/kernel.h"
 

@@ -107,10 +107,9 @@ static inline bool wait_has_timer_due(void)
 ALWAYS_INLINE bool wait_may_forward(const struct wait *wait)
 {
     int64_t next_ns = atomic_load_explicit(&timers_next_ns, memory_order_relaxed);
-    return likely(next_ns == UNLIMITED) && likely(wait->first_sleep_ns == wait->timeout_ns)
-               ? true
-               : wait->timeout_ns == WAIT_INVALID ||
-                     (wait->timeout_ns == 0 && !wait_has_timer_due());
+    if (likely(next_ns == UNLIMITED) && likely(wait->first_sleep_ns == wait->timeout_ns))
+        return true;
+    return wait->timeout_ns == WAIT_INVALID || (wait->timeout_ns == 0 && !wait_has_timer_due());
 }
 
 /* Whether one system call serves for the first sleep, as it would have for the program's own. */
